@@ -1,0 +1,1 @@
+"""The command line: click commands and rich output over the Python API."""

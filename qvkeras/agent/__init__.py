@@ -1,0 +1,1 @@
+"""The one Agent, and the networks, replay and exploration that it joins."""

@@ -1,0 +1,171 @@
+"""The one Agent: it chooses actions, stores transitions and learns. An engine only drives it.
+
+It draws no random numbers. Each step is handed its own, so a run does not depend on where calls
+to the engine begin and end.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from qvkeras.agent.exploration import ActionValues, draw
+from qvkeras.agent.learner import Learner
+from qvkeras.agent.models import Blueprint
+from qvkeras.agent.networks import Networks, Observation
+from qvkeras.agent.optimizers import is_elementwise
+from qvkeras.agent.replay import Replay, Transition
+from qvkeras.agent.schedules import Numbers, Schedules
+from qvkeras.agent.tally import Tally
+from qvkeras.envs.spaces import MASK, VECTOR
+from qvkeras.spec.settings import Settings
+
+
+class Outcome(NamedTuple):
+    """What the environment made of the agent's action."""
+
+    reward: tf.Tensor  # float64, raw
+    terminated: tf.Tensor  # or a life was lost, where that counts
+    ended: tf.Tensor  # the episode is over, by termination or by a time limit
+    observation: Observation
+    following: Observation  # the next episode's start if this one ended, else `observation`
+
+
+class Position(NamedTuple):
+    steps: tf.Tensor
+    episodes: tf.Tensor  # finished ones
+    updates: tf.Tensor
+    action: tf.Tensor  # chosen, and not yet taken
+
+
+class Agent:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        settings: Settings,
+        seed: int,
+        trunk_weights: Sequence[np.ndarray] = (),
+    ) -> None:
+        self.blueprint, self._settings, spec = blueprint, settings, blueprint.spec
+        self.models = blueprint.build(seed, trunk_weights)
+        self._position = tf.Variable(tf.zeros(len(Position._fields), tf.int64))
+        self._observation = {
+            name: tf.Variable(tf.zeros(*part)) for name, part in blueprint.spaces.parts.items()
+        }
+        self._schedules = Schedules()
+        self._schedules.load(settings)
+        lagging = spec.lagging if settings.target_network else []
+        self.networks = Networks(self.models, lagging, is_elementwise(settings.optimizer))
+        self.learner = Learner(spec, settings, self.networks, self._numbers)
+        self.replay = Replay(blueprint.spaces, settings)
+        self.tally = Tally(list(spec.heads))
+        self.noise_size = 2 + settings.batch_size
+        self._untrained = {name: variable.numpy() for name, variable in self.variables.items()}
+
+    def restart(self, settings: Settings, seed: int) -> None:
+        """Become a new agent whose settings differ in `Numbers` alone. Compiled code stays valid."""
+        for name, variable in self.variables.items():
+            variable.assign(self._untrained[name])
+        self._schedules.load(settings)
+        self.networks.load(self.blueprint.build(seed))
+
+    @property
+    def position(self) -> Position:
+        return Position(*tf.unstack(self._position))
+
+    def counts(self) -> list[int]:
+        """Steps, episodes and updates so far, for the host."""
+        return self._position.numpy()[:3].tolist()
+
+    @property
+    def variables(self) -> dict[str, tf.Variable]:
+        """The whole state, but for the rings of `self.replay`."""
+        groups = {
+            "networks": self.networks.variables,
+            "optimizers": self.learner.variables,
+            "replay": self.replay.variables,
+            "observation": self._observation,
+            "agent": {"position": self._position, "tally": self.tally.open},
+        }
+        return {
+            f"{group}/{name}": variable
+            for group, variables in groups.items()
+            for name, variable in variables.items()
+        }
+
+    def begin(self, observation: Observation, noise: tf.Tensor) -> None:
+        """Start from this observation, abandoning any open episode."""
+        self.tally.clear()
+        self.replay.begin(observation, self.position.steps)
+        self._commit(observation, self._choose(observation, noise[0]))
+
+    def observe(self, outcome: Outcome, noise: tf.Tensor) -> tf.Tensor:
+        """Take in one step, learn if it is time, and choose the next action.
+
+        `noise` holds `noise_size` float64 numbers in [0, 1). Returns whether all is still finite.
+        """
+        settings, before = self._settings, self.position
+        exploration = self._numbers().exploration
+        steps = before.steps + 1
+        due = (steps >= settings.first_update) & (steps % settings.train_every == 0)
+        self._position.assign_add([1, tf.cast(outcome.ended, "int64"), tf.cast(due, "int64"), 0])
+        self.networks.encoder.watch(self._observation, steps)
+
+        # SARSA commits to its next action before it learns. Other agents act on the new weights.
+        commits = any(head.rule.needs_next_action for head in self.blueprint.spec.heads.values())
+        next_action = self._choose(outcome.observation, noise[0]) if commits else tf.constant(0)
+        self.replay.add(before.steps, self._transition(outcome, next_action), outcome.following)
+        statistics = tf.cond(due, lambda: self._learn(steps, noise[2:]), self.tally.no_update)
+        if settings.target_network and (period := settings.target_network.period):
+            tf.cond(steps % period == 0, self.networks.move_copies, lambda: None)
+
+        def choose() -> tf.Tensor:
+            return self._choose(outcome.following, noise[1])
+
+        action = tf.cond(outcome.ended, choose, lambda: next_action) if commits else choose()
+        self._commit(outcome.following, action)
+        finite = self.tally.add(before, exploration, outcome.reward, statistics, outcome.ended)
+        if VECTOR in outcome.observation:
+            finite &= tf.reduce_all(tf.math.is_finite(outcome.observation[VECTOR]))
+        return finite
+
+    def _numbers(self) -> Numbers:
+        return self._schedules.at(*self.position[:2])
+
+    def _choose(self, observation: Observation, uniform: tf.Tensor) -> tf.Tensor:
+        batch = {name: part[None] for name, part in observation.items()}
+        return draw(self.learner.policy(batch, self.position.action[None])[0], uniform)[0]
+
+    def _commit(self, observation: Observation, action: tf.Tensor) -> None:
+        for name, variable in self._observation.items():
+            variable.assign(observation[name])
+        self._position.assign(self.position._replace(action=tf.cast(action, tf.int64)))
+
+    def _transition(self, outcome: Outcome, next_action: tf.Tensor) -> Transition:
+        reward, terminal = outcome.reward, outcome.terminated
+        if self._settings.clip_rewards:
+            reward = tf.clip_by_value(reward, -1, 1)
+        if self._settings.truncation == "terminal":
+            terminal |= outcome.ended
+        return Transition(
+            observation={name: part.read_value() for name, part in self._observation.items()},
+            action=self.position.action,
+            reward=reward,
+            terminal=terminal,
+            ended=outcome.ended,
+            next_observation=outcome.observation,
+            next_action=next_action,
+        )
+
+    def _learn(self, steps: tf.Tensor, uniforms: tf.Tensor) -> tf.Tensor:
+        numbers, priorities = self._numbers(), self.replay.priorities
+        slots = self.replay.choose(steps, uniforms)
+        batch = self.replay.batch(slots, steps, numbers.gamma)
+        importance = priorities.importance(slots, numbers.beta) if priorities else 1.0
+        updates = self.learner.learn(batch, importance)
+        acting = updates[self.blueprint.spec.actor]
+        if priorities:
+            priorities.update(slots, acting.errors)
+        mean_q = tf.reduce_mean(ActionValues(acting.outputs, batch.observation.get(MASK)).max())
+        return self.tally.update({name: update.loss for name, update in updates.items()}, mean_q)

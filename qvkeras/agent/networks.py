@@ -1,0 +1,176 @@
+"""The weights that training changes: online networks, their lagging copies, input statistics."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from qvkeras.agent.models import Models, Weights
+from qvkeras.agent.packing import Packing
+from qvkeras.envs.spaces import MASK, VECTOR
+
+MAX_PACKED_SIZE = 50_000  # above this, copying the weights out of their vector costs more
+
+Observation = Mapping[str, tf.Tensor]  # the parts that `Spaces.parts` describes
+
+
+class Block:
+    """A set of weights for a Keras model, kept apart from the model's own.
+
+    A small model's trainable weights share one vector, which halves the time to compile and the
+    cost of each call from the host.
+    """
+
+    def __init__(self, model: keras.Model, may_pack: bool) -> None:
+        self.model = model
+        shapes = {index: tuple(v.shape) for index, v in enumerate(model.trainable_variables)}
+        packing = Packing(shapes)
+        constrained = any(variable.constraint for variable in model.trainable_variables)
+        pack = may_pack and not constrained and 0 < packing.size <= MAX_PACKED_SIZE
+        self._packing = packing if pack else None
+        if pack:
+            self.trainable = [keras.Variable(tf.zeros(packing.size), name="weights")]
+        else:
+            self.trainable = [_variable_like(v) for v in model.trainable_variables]
+        self.state = [_variable_like(v) for v in model.non_trainable_variables]
+        self.load(model)
+
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return self.trainable + self.state
+
+    def __call__(self, inputs: Any, penalties: list[tf.Tensor] | None = None) -> Any:
+        """Run the model. Given `penalties`, run it in training mode and add its own losses."""
+        state = [tf.convert_to_tensor(variable) for variable in self.state]
+        training = penalties is not None
+        outputs, new_state, losses = self.model.stateless_call(
+            self._unpacked(), state, inputs, training=training, return_losses=True
+        )
+        if penalties is not None:
+            penalties += losses
+            for variable, value in zip(self.state, new_state, strict=True):
+                variable.assign(value)
+        return outputs
+
+    def load(self, model: keras.Model) -> None:
+        """Take the values of a model of the same architecture."""
+        values = [variable.numpy() for variable in model.trainable_variables]
+        if self._packing:
+            values = [np.concatenate([value.ravel() for value in values])]
+        values += [variable.numpy() for variable in model.non_trainable_variables]
+        for variable, value in zip(self.variables, values, strict=True):
+            variable.assign(value)
+
+    def get_weights(self) -> list[np.ndarray]:
+        """In the order of `model.get_weights()`."""
+        owners = self.model.trainable_variables + self.model.non_trainable_variables
+        values = dict(zip(map(id, owners), self._unpacked() + self.state, strict=True))
+        return [values[id(weight)].numpy() for weight in self.model.weights]
+
+    def move_toward(self, online: "Block", tau: tf.Tensor | None) -> None:
+        """Go the share `tau` of the way to `online`, or all of it."""
+        for own, other in zip(self.variables, online.variables, strict=True):
+            blend = tau is not None and own.dtype == "float32"
+            own.assign(own + tau * (other - own) if blend else other)
+
+    def _unpacked(self) -> list[tf.Tensor]:
+        values = [tf.convert_to_tensor(variable) for variable in self.trainable]
+        return list(self._packing.unpack(values[0]).values()) if self._packing else values
+
+
+class Encoder:
+    """The encoder model, with the running mean and variance that it standardizes by."""
+
+    def __init__(self, model: keras.Model) -> None:
+        self.model = model
+        self.moments = tf.Variable(tf.zeros((2, *model.weights[0].shape))) if model.weights else None
+
+    def __call__(self, observation: Observation) -> Any:
+        parts = {name: part for name, part in observation.items() if name != MASK}
+        return self.model.stateless_call([], self.statistics(), parts)[0]
+
+    def statistics(self) -> list[tf.Tensor]:
+        if self.moments is None:
+            return []
+        mean, variance = tf.unstack(self.moments)
+        return [mean, tf.where(variance > 0, variance, 1.0)]  # a constant input is only centred
+
+    def watch(self, observation: Observation, count: tf.Tensor) -> None:
+        """Add the `count`-th observation to the statistics, by Welford's method."""
+        if self.moments is not None:
+            mean, variance = tf.unstack(self.moments)
+            gap = observation[VECTOR][: mean.shape[0]] - mean
+            rate = 1 / tf.cast(count, tf.float32)
+            moments = [mean + rate * gap, (1 - rate) * (variance + rate * gap * gap)]
+            self.moments.assign(tf.stack(moments))
+
+
+class Networks:
+    """Every head as a chain of blocks, and a second chain for each head with a lagging copy."""
+
+    def __init__(self, models: Models, lagging: Sequence[str], may_pack: bool) -> None:
+        self.encoder = Encoder(models.encoder)
+        shared = [] if models.trunk is None else [Block(models.trunk, may_pack)]
+        self.online = {
+            name: [*shared, Block(model, may_pack)] for name, model in models.heads.items()
+        }
+        self.copies = {
+            name: [Block(block.model, may_pack) for block in self.online[name]] for name in lagging
+        }
+
+    def values(
+        self,
+        head: str,
+        observation: Observation,
+        *,
+        lagging: bool = False,
+        penalties: list[tf.Tensor] | None = None,
+    ) -> tf.Tensor:
+        """A head's outputs, [batch, actions] or [batch, 1]. `penalties` is as in `Block`."""
+        x = self.encoder(observation)
+        for block in self.copies[head] if lagging and head in self.copies else self.online[head]:
+            x = block(x, penalties)
+        return x
+
+    def trainable(self, head: str) -> list[keras.Variable]:
+        return [variable for block in self.online[head] for variable in block.trainable]
+
+    def move_copies(self, tau: tf.Tensor | None = None) -> None:
+        for head, copies in self.copies.items():
+            for copy, online in zip(copies, self.online[head], strict=True):
+                copy.move_toward(online, tau)
+
+    def load(self, models: Models) -> None:
+        for name, block in self._blocks.items():
+            block.load(models.by_name[name])
+        self.move_copies()
+
+    def get_weights(self) -> Weights:
+        weights = {name: block.get_weights() for name, block in self._blocks.items()}
+        return weights | {self.encoder.model.name: [s.numpy() for s in self.encoder.statistics()]}
+
+    @property
+    def variables(self) -> dict[str, tf.Variable]:
+        blocks = self._blocks | {
+            f"copy_of_{head}/{block.model.name}": block
+            for head, copies in self.copies.items()
+            for block in copies
+        }
+        variables = {
+            f"{name}/{index}": variable.value
+            for name, block in blocks.items()
+            for index, variable in enumerate(block.variables)
+        }
+        return variables | ({} if self.encoder.moments is None else {"moments": self.encoder.moments})
+
+    @property
+    def _blocks(self) -> dict[str, Block]:
+        return {block.model.name: block for chain in self.online.values() for block in chain}
+
+
+def _variable_like(variable: keras.Variable) -> keras.Variable:
+    twin = keras.Variable(variable.numpy(), dtype=variable.dtype, name=variable.name)
+    twin.constraint = variable.constraint
+    return twin

@@ -1,0 +1,70 @@
+"""The settings that are plain numbers or schedules, as run-time values.
+
+They live in a variable, so one compiled program serves every value of them.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from qvkeras.spec.settings import Schedule, Settings, extremes
+
+
+class Numbers(NamedTuple):
+    gamma: Any
+    q_weight: Any
+    exploration: Any
+    learning_rate: Any
+    tau: Any
+    beta: Any
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Numbers":
+        tau = settings.target_network and settings.target_network.tau
+        return cls(
+            settings.gamma,
+            settings.q_weight,
+            settings.exploration.level,
+            settings.optimizer.learning_rate,
+            tau or 0.0,
+            settings.replay.beta,
+        )
+
+
+def without_numbers(settings: Settings) -> dict[str, Any]:
+    """What is left of the settings to decide the compiled program."""
+    fixed = settings.model_dump(
+        exclude={
+            **dict.fromkeys(("gamma", "q_weight", "steps", "episodes"), True),
+            "exploration": {"epsilon", "temperature"},
+            "optimizer": {"learning_rate"},
+            "target_network": {"tau"},
+            "replay": {"beta"},
+        }  # type: ignore[arg-type]
+    )
+    return fixed
+
+
+class Schedules:
+    def __init__(self) -> None:
+        self._table = tf.Variable(tf.zeros((6, len(Numbers._fields))))
+
+    def load(self, settings: Settings) -> None:
+        columns = [_coefficients(value) for value in Numbers.of(settings)]
+        self._table.assign(list(zip(*columns, strict=True)))
+
+    def at(self, steps: tf.Tensor, episodes: tf.Tensor) -> Numbers:
+        start, slope, log_decay, low, high, by_episode = tf.unstack(self._table)
+        time = tf.where(by_episode > 0, tf.cast(episodes, "float32"), tf.cast(steps, "float32"))
+        values = (start + slope * time) * tf.exp(log_decay * time)
+        return Numbers(*tf.unstack(tf.clip_by_value(values, low, high)))
+
+
+def _coefficients(value: float | Schedule) -> tuple[float, ...]:
+    """Constants, lines and decays are all clip((start + slope t) decay^t, low, high)."""
+    if not isinstance(value, Schedule):
+        return value, 0.0, 0.0, value, value, 0.0
+    slope = (value.end - value.start) / value.over if value.over else 0.0
+    by_episode = float(value.unit == "episodes")
+    return value.start, slope, math.log(value.decay or 1), *extremes(value), by_episode

@@ -1,0 +1,1 @@
+"""Exporting, loading and serving trained policies."""

@@ -1,0 +1,1 @@
+"""Gymnasium environments, their spaces as tensors, and compiled twins of the classic tasks."""

@@ -1,0 +1,192 @@
+"""Describing Gymnasium spaces, and refusing the ones that value-based agents cannot use."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from qvkeras.envs.spaces import MASK, Leaf, Spaces
+from qvkeras.errors import InputError
+from qvkeras.spec.settings import Network, Settings
+
+MAX_ACTIONS = 10_000
+MAX_LEAVES = 256
+MAX_NESTING = 8
+MAX_FEATURES = 200_000
+MAX_EXACT = 2**24  # discrete values travel as float32
+MIN_IMAGE_SIDE = 5
+
+Path = tuple[str | int, ...]
+
+
+def describe(env: gym.Env, settings: Settings, *, stacked_frames: bool = False) -> Spaces:
+    """The spaces of `env`. Resets it once, to see whether it gives an action mask."""
+    starts, counts = _action_ranges(env.action_space)
+    actions = math.prod(counts)
+    observation, info = env.reset(seed=0)
+    leaves: list[Leaf] = []
+    for path, space in _walk(env.observation_space, ()):
+        if len(leaves) == MAX_LEAVES:
+            raise InputError(f"The observation has more than the limit of {MAX_LEAVES} parts.")
+        is_mask = path[-1:] == (MASK,) and MASK not in (leaf.name for leaf in leaves)
+        if is_mask and settings.action_mask:
+            if space.shape != (actions,):
+                raise InputError(
+                    f"The observation's action_mask has shape {space.shape} for {actions} actions. "
+                    "Mend it, or treat it as an ordinary input with --set action_mask=false."
+                )
+            leaves.append(_mask_leaf(path, actions))
+        else:
+            leaves.append(_leaf(_input_name(path, leaves), path, space, settings.network))
+    mask_in_info = (
+        settings.action_mask and MASK in info and all(leaf.kind != "mask" for leaf in leaves)
+    )
+    if mask_in_info:
+        leaves.append(_mask_leaf((), actions))
+    spaces = Spaces(
+        leaves=tuple(leaves),
+        action_starts=starts,
+        action_counts=counts,
+        action_shape=env.action_space.shape or (),
+        mask_in_info=mask_in_info,
+        stacked_frames=stacked_frames and leaves[0].kind == "image",
+    )
+    _check_network_fits(spaces, settings.network)
+    check_observation(spaces, observation, info)
+    return spaces
+
+
+def check_observation(spaces: Spaces, observation: Any, info: Mapping[str, Any]) -> None:
+    try:
+        values = spaces.read(observation, info)
+    except (LookupError, TypeError) as error:
+        raise InputError(
+            f"The environment's observation lacks a part that is expected of it: {error!r}."
+        ) from error
+    for leaf in spaces.leaves:
+        if np.shape(values[leaf.name]) != leaf.shape:
+            raise InputError(
+                f"The environment gave {leaf.name} the shape {np.shape(values[leaf.name])}, where "
+                f"{leaf.shape} is expected. Make its observations and their space agree."
+            )
+
+
+def _action_ranges(space: gym.Space) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    if isinstance(space, gym.spaces.Box):
+        raise InputError(
+            f"The action space {space} is continuous. Value-based agents compare a finite set of "
+            "actions: use a discrete variant, or wrap it in gymnasium.wrappers.DiscretizeAction."
+        )
+    if not isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete | gym.spaces.MultiBinary):
+        raise InputError(f"The action space {space} is not supported. Use (Multi)Discrete.")
+    starts, counts = _ranges(space)
+    if math.prod(counts) > MAX_ACTIONS:
+        raise InputError(f"{space} has more actions than the limit of {MAX_ACTIONS:,}.")
+    return starts, counts
+
+
+def _ranges(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    if isinstance(space, gym.spaces.MultiBinary):
+        size = math.prod(space.shape)
+        return (0,) * size, (2,) * size
+    counts = space.n if isinstance(space, gym.spaces.Discrete) else space.nvec
+    return tuple(np.ravel(space.start).tolist()), tuple(np.ravel(counts).tolist())
+
+
+def _walk(space: gym.Space, path: Path) -> Iterator[tuple[Path, gym.Space]]:
+    if len(path) > MAX_NESTING:
+        raise InputError(f"The observation nests deeper than the limit of {MAX_NESTING} levels.")
+    if isinstance(space, gym.spaces.Dict):
+        for key, child in space.items():
+            yield from _walk(child, (*path, key))
+    elif isinstance(space, gym.spaces.Tuple):
+        for index, child in enumerate(space):
+            yield from _walk(child, (*path, index))
+    else:
+        yield path, space
+
+
+def _input_name(path: Path, earlier: list[Leaf]) -> str:
+    """A name that every export format keeps as it is."""
+    name = re.sub(r"[^a-z0-9]+", "_", "_".join(map(str, ("observation", *path))).lower())
+    while any(leaf.name == name for leaf in earlier):
+        name += "_"
+    return name
+
+
+def _mask_leaf(path: Path, actions: int) -> Leaf:
+    return Leaf(name=MASK, path=path, kind="mask", shape=(actions,), dtype="int32")
+
+
+def _leaf(name: str, path: Path, space: Any, network: Network) -> Leaf:
+    common: dict[str, Any] = {"name": name, "path": path, "shape": space.shape}
+    binary = isinstance(space, gym.spaces.MultiBinary)
+    if isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete) or (
+        binary and len(space.shape) < 3
+    ):
+        starts, counts = _ranges(space)
+        if max(map(abs, starts), default=0) + max(counts, default=0) > MAX_EXACT:
+            raise InputError(f"{space} has values beyond the limit of ±{MAX_EXACT:,}.")
+        return Leaf(**common, kind="discrete", dtype="int64", starts=starts, counts=counts)
+    if not (binary or isinstance(space, gym.spaces.Box)):
+        raise InputError(
+            f"The observation space {space} is not supported. Use Box, Discrete, MultiDiscrete "
+            "or MultiBinary, alone or in a Tuple or Dict."
+        )
+    dtype = space.dtype.name if space.dtype.name in ("uint8", "bool") else "float32"
+    if axes := _image_axes(space.shape, dtype, network):
+        peak = 1.0 if binary else float(np.abs(np.array([space.low, space.high], float)).max())
+        return Leaf(**common, kind="image", dtype=dtype, axes=axes, scale=_scale(peak))
+    return Leaf(**common, kind="continuous", dtype=dtype)
+
+
+def _scale(peak: float) -> float:
+    # A huge bound stands for "unbounded", and says nothing about the pixels.
+    return 1 / peak if 0 < peak <= 65_535 else 1.0
+
+
+def _image_axes(shape: tuple[int, ...], dtype: str, network: Network) -> tuple[int, ...]:
+    """The order of axes that puts height and width first, or () if this is no image."""
+    if network.type in ("mlp", "table"):
+        return ()
+    smallest = 1 if network.type == "cnn" else MIN_IMAGE_SIDE
+    if len(shape) == 2:  # a matrix of floats is more often a table of features than a picture
+        pixels = dtype != "float32" or network.type == "cnn"
+        return (0, 1) if pixels and min(shape) >= smallest else ()
+    if len(shape) not in (3, 4):
+        return ()
+    layouts = {"last": (0, 1, 2), "first": (1, 2, 0)}
+    if len(shape) == 4:  # a stack of frames, which joins the channels
+        layouts = {"last": (1, 2, 0, 3), "first": (2, 3, 0, 1)}
+    if network.channels != "auto":
+        return layouts[network.channels]
+    sides = {axes: (shape[axes[0]], shape[axes[1]]) for axes in layouts.values()}
+    fitting = [axes for axes, pair in sides.items() if min(pair) >= smallest]
+    if len(fitting) == 2:
+        fitting = [axes for axes in fitting if sides[axes][0] == sides[axes][1]]
+        if len(fitting) != 1:
+            raise InputError(
+                f"An image of shape {shape} could have its channels first or last. "
+                "Say which, with --set network.channels=first or --set network.channels=last."
+            )
+    return fitting[0] if fitting else ()
+
+
+def _check_network_fits(spaces: Spaces, network: Network) -> None:
+    discrete = [count for leaf in spaces.of_kind("discrete") for count in leaf.counts]
+    continuous = sum(leaf.size for leaf in spaces.of_kind("continuous"))
+    if not (discrete or continuous or spaces.of_kind("image")):
+        raise InputError("The observation is empty: there is nothing to learn from.")
+    if network.type == "cnn" and not spaces.of_kind("image"):
+        raise InputError("network.type is cnn, but the observation has no image. Use auto or mlp.")
+    if network.type == "table" and continuous:
+        raise InputError(
+            "A table needs discrete observations, and this environment's are continuous. "
+            "Use an agent with a network, such as dqn."
+        )
+    features = math.prod(discrete) if network.type == "table" else sum(discrete) + continuous
+    if features > MAX_FEATURES:
+        raise InputError(f"The observation makes more inputs than the limit of {MAX_FEATURES:,}.")

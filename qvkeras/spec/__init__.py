@@ -1,0 +1,1 @@
+"""What to learn and how: agent specs, settings and presets. Never imports TensorFlow."""

@@ -1,0 +1,124 @@
+"""The agent spec: which heads exist, and what each one learns."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from qvkeras.errors import suggest
+from qvkeras.spec.model import Location, Model, Name, Problem, choice
+from qvkeras.spec.targets import TARGETS, Target
+
+MAX_HEADS = 8
+W_MIXED = "w_mixed"
+
+HeadName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,31}$")]
+
+
+class Head(Model):
+    type: Annotated[str, choice("q", "v", "dueling")] = Field(description="What the head predicts.")
+    target: Annotated[str, choice(*TARGETS, W_MIXED)] = Field(description="What it learns from.")
+    source: str | None = Field(None, alias="from", description="The head that the target reads.")
+    target_network: bool = Field(False, description="Keep a lagging copy for targets to read.")
+    aggregation: Annotated[str, choice("mean", "max", "sum")] | None = Field(
+        None, description="Dueling only: how value and advantage combine. Default: mean."
+    )
+    base: Annotated[str, choice(*TARGETS)] | None = Field(
+        None, description="w_mixed only: the target that the blend is moved toward."
+    )
+    mix_with: str | None = Field(None, description="w_mixed only: the Q head in the blend.")
+    form: Annotated[str, choice("loss", "classical")] | None = Field(
+        None, description="w_mixed only: classical drops the factor 1 - w from the step."
+    )
+
+    @property
+    def kind(self) -> str:
+        """'v' for one value a state, 'q' for one an action."""
+        return "v" if self.type == "v" else "q"
+
+    @property
+    def rule(self) -> Target:
+        return TARGETS[self.base or self.target]
+
+    @model_validator(mode="after")
+    def _check_fields_fit(self) -> Self:
+        mixed = self.target == W_MIXED
+        if mixed and self.base is None:
+            raise Problem(("base",), f"w_mixed needs a base target. {suggest('', TARGETS)}")
+        for field in ("base", "mix_with", "form"):
+            if not mixed and getattr(self, field) is not None:
+                raise Problem((field,), "belongs to the target w_mixed only. Remove it.")
+        if self.aggregation and self.type != "dueling":
+            raise Problem(("aggregation",), "belongs to dueling heads only. Remove it.")
+        if self.kind == "q" and (mixed or self.rule.for_v_only):
+            fitting = [name for name, target in TARGETS.items() if not target.for_v_only]
+            raise Problem(("target",), f"{self.target} is for V heads only. {suggest('', fitting)}")
+        return self
+
+
+class AgentSpec(Model):
+    """An agent: heads, and the target that each one learns from."""
+
+    name: Name = Field(description="Default: the file's name.")
+    description: str = Field("", max_length=2000)
+    heads: dict[HeadName, Head] = Field(min_length=1, max_length=MAX_HEADS)
+    update_order: tuple[str, ...] | None = Field(None, description="Default: V heads, then Q.")
+    act_with: str | None = Field(None, description="Default: the only Q or dueling head.")
+    settings: dict[str, Any] = Field({}, description="Settings that belong to this agent.")
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        return self.update_order or (*self.heads_of("v"), *self.heads_of("q"))
+
+    @property
+    def actor(self) -> str:
+        return self._pick(self.act_with, "q", ("act_with",))
+
+    @property
+    def lagging(self) -> list[str]:
+        """The heads whose lagging copy some target reads."""
+        read = {self.source_of(name) for name in self.heads}
+        return [name for name, head in self.heads.items() if head.target_network and name in read]
+
+    def heads_of(self, kind: str) -> list[str]:
+        return [name for name, head in self.heads.items() if head.kind == kind]
+
+    def source_of(self, name: str) -> str:
+        head = self.heads[name]
+        return self._pick(head.source, head.rule.reads, ("heads", name, "from"))
+
+    def mixed_with(self, name: str) -> str:
+        return self._pick(self.heads[name].mix_with, "q", ("heads", name, "mix_with"))
+
+    def _pick(self, named: str | None, kind: str, location: Location) -> str:
+        candidates = self.heads_of(kind)
+        wanted = "V head" if kind == "v" else "Q or dueling head"
+        if not candidates:
+            raise Problem(location[:2], f"needs a {wanted}, and this agent has none. Add one.")
+        if named is None and len(candidates) > 1:
+            raise Problem(location, f"must name one {wanted}. {suggest('', candidates)}")
+        if named is not None and named not in candidates:
+            raise Problem(location, f"{named!r} is not a {wanted}. {suggest(named, candidates)}")
+        return named or candidates[0]
+
+    @field_validator("heads")
+    @classmethod
+    def _forget_key_order(cls, heads: dict[str, Head]) -> dict[str, Head]:
+        return dict(sorted(heads.items()))
+
+    @model_validator(mode="after")
+    def _check_wiring(self) -> Self:
+        if not self.heads_of("q"):
+            raise Problem(("heads",), "needs a Q or dueling head to act with. Add one.")
+        self._pick(self.act_with, "q", ("act_with",))
+        if self.update_order is not None and sorted(self.update_order) != list(self.heads):
+            raise Problem(("update_order",), f"must list each once: {', '.join(self.heads)}.")
+        for name, head in self.heads.items():
+            source = self.source_of(name)
+            if head.target == W_MIXED:
+                self.mixed_with(name)
+            if head.rule.needs_copy and not self.heads[source].target_network:
+                raise Problem(
+                    ("heads", source, "target_network"),
+                    f"must be true: {head.base or head.target} reads this head's lagging copy.",
+                )
+        return self

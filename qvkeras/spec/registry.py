@@ -1,0 +1,154 @@
+"""Finding agents, presets and studies by name or path, and following `extends`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from qvkeras.errors import InputError, suggest
+from qvkeras.spec.agent import W_MIXED, AgentSpec
+from qvkeras.spec.documents import Document, check_depth, read_document
+from qvkeras.spec.layering import Layer, layer_settings, merge_layers
+from qvkeras.spec.model import fold, validate
+from qvkeras.spec.settings import Settings, extremes
+
+MAX_EXTENDS = 8
+BUILT_IN = Path(str(resources.files("qvkeras.registry")))
+
+PathLike = str | os.PathLike[str]
+Reference = PathLike | Mapping[str, Any]
+
+_SINGULAR = {"agents": "agent", "presets": "preset", "studies": "study"}
+# Changing the key on the left withdraws the inherited fields that served its old value.
+_HEAD_DEPENDENTS = {
+    "target": ("base", "from", "mix_with", "form"),
+    "base": ("from",),
+    "type": ("aggregation",),
+}
+
+
+class Registry:
+    """The built-in files, and the user's folders from `--registry` or `QVKERAS_REGISTRY`."""
+
+    def __init__(self, folders: Sequence[PathLike] = ()) -> None:
+        listed = os.environ.get("QVKERAS_REGISTRY", "").split(os.pathsep)
+        self.folders = [Path(folder).expanduser() for folder in folders or filter(None, listed)]
+        for folder in self.folders:
+            if not folder.is_dir():
+                raise InputError(f"The registry {folder} is not a folder.")
+
+    def files(self, kind: str) -> dict[str, list[Path]]:
+        """The files that answer to each name. `kind` is agents, presets or studies."""
+        folders = [BUILT_IN / kind, *(folder / kind for folder in self.folders)]
+        if kind == "agents":
+            folders += self.folders
+        found: dict[str, list[Path]] = {}
+        for folder in dict.fromkeys(folder.resolve() for folder in folders):
+            for path in sorted(folder.glob("[!.]*.[jJ][sS][oO][nN]")):
+                found.setdefault(fold(path.stem), []).append(path)
+        return found
+
+    def locate(self, kind: str, reference: PathLike, beside: Path = Path()) -> Path:
+        """The file that a name or path means. A relative path starts at `beside`."""
+        text, files = os.fspath(reference), self.files(kind)
+        if matches := files.get(fold(text)):
+            if len(matches) > 1:
+                raise InputError(
+                    f"Two files answer to {text!r}: {matches[0]} and {matches[1]}. "
+                    "Rename one, or give its path."
+                )
+            return matches[0]
+        for path in (beside / Path(text + suffix).expanduser() for suffix in ("", ".json")):
+            if os.path.isfile(path):  # noqa: PTH113 - pathlib raises on an overlong name
+                return path
+        if text.lower().endswith(".json") or os.sep in text:
+            raise InputError(f"There is no {_SINGULAR[kind]} file at {beside / text}.")
+        raise InputError(f"There is no {_SINGULAR[kind]} named {text!r}. {suggest(text, files)}")
+
+    def agent(self, reference: Reference, beside: Path = Path()) -> AgentSpec:
+        """A validated spec, with everything it extends merged in."""
+        chain = self._chain("agents", reference, beside, default_parent=None)
+        merged: Document = {}
+        for source, document in chain:
+            if not isinstance(document.get("settings", {}), dict):
+                raise InputError(f"{source}: settings: must be an object with keys.")
+            merged = _extend_agent(merged, document)
+        layers = [Layer(source, document.get("settings", {})) for source, document in chain]
+        spec = validate(AgentSpec, merged | {"settings": merge_layers(layers)}, chain[-1].source)
+        _check_q_weight(spec, layer_settings([*self.preset("default"), *layers]))
+        return spec
+
+    def preset(self, reference: Reference) -> list[Layer]:
+        """A preset's layers, base first. It extends `default` unless it says otherwise."""
+        chain = self._chain("presets", reference, Path(), default_parent="default")
+        return [Layer(source, _without(values, "description")) for source, values in chain]
+
+    def settings(
+        self, spec: AgentSpec, preset: Reference, overrides: Sequence[Layer] = ()
+    ) -> Settings:
+        own = Layer(f"agent {spec.name}", spec.settings)
+        settings = layer_settings([*self.preset(preset), own, *overrides])
+        _check_q_weight(spec, settings)
+        return settings
+
+    def _chain(
+        self, kind: str, reference: Any, beside: Path, default_parent: str | None
+    ) -> list[Layer]:
+        chain: list[Layer] = []
+        while reference is not None:
+            if len(chain) > MAX_EXTENDS:
+                raise InputError(
+                    f"{chain[-1].source}: extends: goes in a circle, or through more than the "
+                    f"limit of {MAX_EXTENDS} files."
+                )
+            if isinstance(reference, Mapping):
+                source, name, document = f"the {_SINGULAR[kind]}", "custom", dict(reference)
+            else:
+                try:
+                    path = self.locate(kind, reference, beside)
+                except InputError as error:
+                    context = f"{chain[0].source}: extends: " if chain else ""
+                    raise InputError(f"{context}{error}") from None
+                built_in = path.is_relative_to(BUILT_IN.resolve())
+                source = f"{_SINGULAR[kind]} {path.stem}" if built_in else str(path)
+                name, beside, document = path.stem, path.parent, read_document(path)
+            check_depth(document, source)
+            reference = document.get("extends", default_parent)
+            if not isinstance(reference, str | os.PathLike | None):
+                raise InputError(f"{source}: extends: must be a name or a path.")
+            own = {"name": name, "description": ""} if kind == "agents" else {}
+            chain.insert(0, Layer(source, own | _without(document, "extends", "$schema")))
+        return chain
+
+
+def _without(document: Mapping[str, Any], *keys: str) -> Document:
+    return {key: value for key, value in document.items() if key not in keys}
+
+
+def _extend_agent(parent: Document, child: Mapping[str, Any]) -> Document:
+    inherited, changes = parent.get("heads"), child.get("heads")
+    if not (isinstance(inherited, dict) and isinstance(changes, dict)):
+        return {**parent, **child}
+    heads = dict(inherited)
+    for name, change in changes.items():
+        old = heads.get(name)
+        if change is None and old is not None:
+            del heads[name]
+        elif isinstance(old, dict) and isinstance(change, dict):
+            changed = [key for key in _HEAD_DEPENDENTS if change.get(key, old.get(key)) != old.get(key)]
+            stale = [field for key in changed for field in _HEAD_DEPENDENTS[key]]
+            heads[name] = _without(old, *stale) | change
+        else:
+            heads[name] = change
+    return {**parent, **child, "heads": heads}
+
+
+def _check_q_weight(spec: AgentSpec, settings: Settings) -> None:
+    for name, head in spec.heads.items():
+        frozen = head.target == W_MIXED and head.form != "classical"
+        if frozen and extremes(settings.q_weight)[1] == 1:
+            raise InputError(
+                f"q_weight: at 1, the head {name!r} of {spec.name} has no gradient. "
+                'Keep it below 1, or give that head "form": "classical".'
+            )

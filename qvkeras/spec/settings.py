@@ -1,0 +1,211 @@
+"""Settings: how an agent is trained.
+
+Tuned values live in the presets. A default here only ever means "this feature is off", so that a
+stored run keeps its meaning when a setting is added.
+"""
+
+from itertools import pairwise
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+
+from qvkeras.spec.model import NUMERIC, Count, Fraction, Model, Number, Positive, Problem, choice
+
+MAX_LAYERS = 16
+MAX_UNITS = 4096
+MAX_PARAMETERS = 50_000_000
+
+Unit = Annotated[str, choice("steps", "episodes")]
+
+
+class Schedule(Model):
+    """A number that moves from `start` to `end`, then stays there."""
+
+    start: Number
+    end: Number
+    over: Positive | None = Field(None, description="Move in a straight line over this many units.")
+    decay: Annotated[float, Field(gt=0, lt=1), NUMERIC] | None = Field(
+        None, description="Multiply by this factor each unit."
+    )
+    unit: Unit = "steps"
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        if (self.over is None) == (self.decay is None):
+            raise ValueError("a schedule needs either 'over' (linear) or 'decay' (exponential).")
+        if self.decay is not None and self.end > self.start:
+            raise Problem(("end",), "cannot be above start in a decay. Use 'over' to rise.")
+        return self
+
+
+Scheduled = Annotated[
+    Annotated[Number, Tag("[number]")] | Annotated[Schedule, Tag("[schedule]")],
+    Discriminator(lambda value: "[schedule]" if isinstance(value, dict | Schedule) else "[number]"),
+]
+
+
+def extremes(value: float | Schedule) -> tuple[float, float]:
+    """The lowest and the highest value that a setting takes."""
+    if isinstance(value, Schedule):
+        return min(value.start, value.end), max(value.start, value.end)
+    return value, value
+
+
+def _check_fraction(value: float | Schedule, name: str) -> None:
+    low, high = extremes(value)
+    if low < 0 or high > 1:
+        raise Problem((name,), f"must stay between 0 and 1, not {low if low < 0 else high}.")
+
+
+def _as_list(value: Any) -> Any:
+    """Take `64` and `64,64` as people type them."""
+    if isinstance(value, str):
+        return value.strip("()").split(",")
+    return [value] if isinstance(value, int) else value
+
+
+Widths = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=MAX_UNITS), NUMERIC], ...],
+    Field(max_length=MAX_LAYERS),
+    BeforeValidator(_as_list),
+]
+
+
+class Network(Model):
+    type: Annotated[str, choice("auto", "mlp", "cnn", "table")] = "auto"
+    hidden: Widths = Field(description="Dense layers of the trunk, after any CNN.")
+    head_hidden: Widths = Field((), description="Dense layers of each head or dueling stream.")
+    shared_trunk: bool = Field(False, description="All heads train one trunk.")
+    activation: Annotated[str, choice("relu", "leaky_relu", "elu", "gelu", "silu", "tanh")] = "relu"
+    layer_norm: bool = False
+    initializer: Annotated[str, choice("glorot", "fan_in")] = "glorot"
+    standardize: bool = Field(False, description="Scale inputs by their running mean and spread.")
+    channels: Annotated[str, choice("auto", "first", "last")] = "auto"
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        weights = sum(a * b for a, b in pairwise(self.hidden + self.head_hidden))
+        if weights > MAX_PARAMETERS:
+            raise Problem(("hidden",), f"makes {weights:,} weights. The limit is 50 million.")
+        return self
+
+
+class Optimizer(Model):
+    """Any Keras optimizer. Further keys go to its constructor."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    learning_rate: Scheduled
+
+    @model_validator(mode="after")
+    def _check_rate(self) -> Self:
+        low, high = extremes(self.learning_rate)
+        if low < 0 or high <= 0:
+            raise Problem(("learning_rate",), f"must be above 0, not {low}.")
+        return self
+
+
+class Replay(Model):
+    type: Annotated[str, choice("uniform", "prioritized", "none")] = "uniform"
+    capacity: Positive = Field(description="In transitions.")
+    alpha: Fraction = Field(0.6, description="Prioritized: 0 samples evenly, 1 by the error.")
+    beta: Scheduled = Field(0.5, description="Prioritized: 1 corrects the sampling bias fully.")
+
+    @model_validator(mode="after")
+    def _check_beta(self) -> Self:
+        _check_fraction(self.beta, "beta")
+        return self
+
+
+class TargetNetwork(Model):
+    tau: Annotated[float, Field(gt=0, le=1), NUMERIC] | None = Field(
+        None, description="Soft: the share of the way that a copy moves at each update."
+    )
+    period: Positive | None = Field(None, description="Hard: environment steps between copies.")
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if (self.tau is None) == (self.period is None):
+            raise ValueError("needs either 'tau' or 'period'. Set it to null for no copies.")
+        return self
+
+
+class Exploration(Model):
+    type: Annotated[str, choice("epsilon_greedy", "boltzmann")] = "epsilon_greedy"
+    epsilon: Scheduled = 0.1
+    repeat: Fraction = Field(0.0, description="The chance that exploring repeats the last action.")
+    temperature: Scheduled = 1.0
+
+    @property
+    def level(self) -> float | Schedule:
+        return self.temperature if self.type == "boltzmann" else self.epsilon
+
+    @model_validator(mode="after")
+    def _check_ranges(self) -> Self:
+        _check_fraction(self.epsilon, "epsilon")
+        if extremes(self.temperature)[0] <= 0:
+            raise Problem(("temperature",), "must be above 0.")
+        return self
+
+
+Episodes = Annotated[int, Field(ge=1, le=100_000), NUMERIC]
+
+
+class Evaluation(Model):
+    every: Count = Field(description="Units between evaluations. 0: none; the last model is best.")
+    unit: Unit = "steps"
+    rule: Annotated[str, choice("mean", "thesis")] = "mean"
+    episodes: Episodes = Field(description="Greedy episodes in each evaluation.")
+    confirm_episodes: Annotated[int, Field(ge=0, le=100_000), NUMERIC] = Field(
+        0, description="Further episodes for a model that may be the best so far."
+    )
+    final_episodes: Episodes = Field(100, description="Fresh episodes for the final score.")
+    max_steps: Positive | None = Field(
+        None, description="Cut episodes here. Default: the time limit, or else 10,000."
+    )
+
+    @model_validator(mode="after")
+    def _check_unit(self) -> Self:
+        if self.rule == "thesis" and self.unit != "episodes":
+            raise Problem(("unit",), "must be 'episodes' under the thesis rule.")
+        return self
+
+
+class Settings(Model):
+    steps: Positive | None = Field(None, description="The budget, in environment steps.")
+    episodes: Positive | None = Field(None, description="The budget, in episodes.")
+    gamma: Fraction
+    q_weight: Scheduled = Field(description="The w of w_mixed.")
+    batch_size: Annotated[int, Field(ge=1, le=4096), NUMERIC]
+    train_every: Annotated[int, Field(ge=1, le=4096), NUMERIC] = Field(1, description="In steps.")
+    warmup_steps: Count = Field(description="The first update waits for this many steps.")
+    n_step: Annotated[int, Field(ge=1, le=100), NUMERIC] = 1
+    loss: Annotated[str, choice("squared", "half_squared", "huber")]
+    truncation: Annotated[str, choice("bootstrap", "terminal")] = "bootstrap"
+    clip_rewards: bool = Field(False, description="Learn from rewards clipped to [-1, 1].")
+    terminal_on_life_loss: bool = Field(False, description="Atari: learning sees a life as a game.")
+    action_mask: bool = Field(True, description="Honour the environment's action_mask.")
+    checkpoint_seconds: Annotated[float, Field(ge=0), NUMERIC] = 60
+    optimizer: Optimizer
+    network: Network
+    replay: Replay
+    target_network: TargetNetwork | None
+    exploration: Exploration
+    evaluation: Evaluation
+
+    @property
+    def first_update(self) -> int:
+        """The step at which the first update runs."""
+        # Without replay, an update waits until its transitions have all their n rewards.
+        needed = self.train_every + self.n_step - 1 if self.replay.type == "none" else 1
+        return -(-max(self.warmup_steps, needed) // self.train_every) * self.train_every
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if (self.steps is None) == (self.episodes is None):
+            raise Problem(("steps",), "give the budget as either steps or episodes.")
+        _check_fraction(self.q_weight, "q_weight")
+        if self.replay.type != "none" and self.replay.capacity < max(self.batch_size, self.n_step):
+            raise Problem(("replay", "capacity"), "must be at least batch_size and n_step.")
+        return self

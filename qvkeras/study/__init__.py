@@ -1,0 +1,1 @@
+"""Many runs: expansion, execution, statistics and reports."""

@@ -1,0 +1,1 @@
+"""Engines that drive an Agent, evaluation, and the run folder."""

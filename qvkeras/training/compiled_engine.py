@@ -1,0 +1,128 @@
+"""The compiled engine: act, step, store and learn in one XLA loop, on a twin of the environment."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from qvkeras.agent.agent import Outcome
+from qvkeras.envs.spaces import VECTOR
+from qvkeras.envs.twins import TWINS, Twin
+from qvkeras.training.config import RunConfig
+from qvkeras.training.engine import Engine
+from qvkeras.training.hardware import Placement
+from qvkeras.training.play import Episodes, Player
+
+
+class CompiledEngine(Engine):
+    name = "compiled"
+    _side_by_side = 200  # these environments cost next to nothing to hold
+
+    def __init__(
+        self, config: RunConfig, placement: Placement, trunk_weights: Sequence[np.ndarray] = ()
+    ) -> None:
+        self._twin = TWINS[config.env.label]
+        self._extra_noise = len(self._twin.start_low)
+        super().__init__(config, placement, trunk_weights)
+        self._state = tf.Variable(tf.zeros(self._extra_noise, tf.float64))
+        self._loop = tf.function(self._steps, jit_compile=True, autograph=False)
+        self._begin = tf.function(self._start, autograph=False)
+        self._twin_player = TwinPlayer(self._twin, self.policy, config)
+
+    @property
+    def selection_player(self) -> Player:
+        self._twin_player.gamma = self.config.settings.gamma
+        return self._twin_player
+
+    def begin(self) -> None:
+        self._begin(self.seeds.begin_noise(self._noise_size))
+
+    def environment_state(self) -> dict[str, np.ndarray]:
+        return {"state": self._state.numpy()}
+
+    def restore_environment(self, state: Mapping[str, np.ndarray]) -> bool:
+        self._state.assign(state["state"])
+        return True
+
+    def _run(self, noise: np.ndarray, start: int, stop: int, episode_limit: int) -> bool:
+        return bool(self._loop(noise, np.array([start, stop, episode_limit], np.int64)))
+
+    def _start(self, noise: tf.Tensor) -> None:
+        self._state.assign(self._twin.start(noise[self.agent.noise_size :]))
+        self.agent.begin({VECTOR: self._twin.observe(self._state.read_value())}, noise)
+
+    def _steps(self, noise: tf.Tensor, limits: tf.Tensor) -> tf.Tensor:
+        start, stop, episode_limit = tf.unstack(limits)
+
+        def more(row: tf.Tensor, finite: tf.Tensor) -> tf.Tensor:
+            return finite & (row < stop) & (self.agent.position.episodes < episode_limit)
+
+        def step(row: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return row + 1, self._step(tf.gather(noise, row))
+
+        return tf.while_loop(more, step, (start, True))[1]
+
+    def _step(self, noise: tf.Tensor) -> tf.Tensor:
+        agent, twin = self.agent, self._twin
+        agent_noise, start_noise = tf.split(noise, [agent.noise_size, self._extra_noise])
+        state, reward, terminated = twin.step(self._state.read_value(), agent.position.action)
+        ended = terminated | (agent.tally.length + 1 >= twin.time_limit)
+        following = tf.where(ended, twin.start(start_noise), state)
+        self._state.assign(following)
+        seen = [{VECTOR: twin.observe(each)} for each in (state, following)]
+        return agent.observe(Outcome(reward, terminated, ended, *seen), agent_noise)
+
+
+class TwinPlayer(Player):
+    """Plays a whole wave in one XLA call. A seed gives the start that Gymnasium gives it."""
+
+    def __init__(self, twin: Twin, policy: keras.Model, config: RunConfig) -> None:
+        evaluation = config.settings.evaluation
+        self._twin, self._policy, self.gamma = twin, policy, config.settings.gamma
+        self._cap = min(config.episode_cap, twin.time_limit)
+        self._cuts = self._cap < twin.time_limit
+        self._bootstraps = self._cuts or config.settings.truncation == "bootstrap"
+        self._width = min(evaluation.episodes, 100)
+        self._compiled = tf.function(self._episodes, jit_compile=True, autograph=False)
+
+    def _wave(self, seeds: Sequence[int]) -> Episodes:
+        size = len(self._twin.start_low)
+        uniforms = [np.random.default_rng(seed).random(size) for seed in seeds]
+        padded = np.resize(uniforms, (self._width, size))  # one shape, so one compilation
+        columns = self._compiled(padded, np.array(self.gamma)).numpy()[:, : len(seeds)]
+        returns, lengths, unfinished, *values = columns
+        return Episodes(returns, lengths.astype(int), (unfinished > 0) & self._cuts, *values)
+
+    def _episodes(self, uniforms: tf.Tensor, gamma: tf.Tensor) -> tf.Tensor:
+        def predict(state: tf.Tensor) -> dict[str, tf.Tensor]:
+            return self._policy({"observation": self._twin.observe(state)})
+
+        def more(state: tf.Tensor, playing: tf.Tensor, lengths: tf.Tensor, *_: Any) -> tf.Tensor:
+            return tf.reduce_any((playing > 0) & (lengths < self._cap))
+
+        def step(*carried: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            state, playing, lengths, returns, obtained, discount = carried
+            state, reward, terminated = self._twin.step(state, predict(state)["action"])
+            reward = tf.where(playing > 0, reward, zeros)  # a finished episode may drift to NaN
+            return (
+                state,
+                tf.where(terminated, zeros, playing),
+                lengths + playing,
+                returns + reward,
+                obtained + discount * reward,
+                discount * gamma,
+            )
+
+        def best_q(outputs: dict[str, tf.Tensor]) -> tf.Tensor:
+            return tf.cast(tf.reduce_max(outputs["q_values"], axis=1), tf.float64)
+
+        start, zeros = self._twin.start(uniforms), tf.zeros(self._width, tf.float64)
+        first = (start, zeros + 1, zeros, zeros, zeros, tf.ones_like(gamma))
+        state, playing, lengths, returns, obtained, discount = tf.while_loop(more, step, first)
+        if self._bootstraps:
+            obtained += tf.where(playing > 0, discount * best_q(predict(state)), zeros)
+        outputs = predict(start)
+        v = tf.cast(outputs.get("state_value", zeros + np.nan), tf.float64)
+        return tf.stack([returns, lengths, playing, best_q(outputs), v, obtained])

@@ -1,0 +1,51 @@
+"""Choosing a run's engine, and reusing one across the runs of a study."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from qvkeras.agent.schedules import without_numbers
+from qvkeras.envs.twins import TWINS, twin_of
+from qvkeras.errors import InputError
+from qvkeras.training.compiled_engine import CompiledEngine
+from qvkeras.training.config import RunConfig
+from qvkeras.training.engine import Engine
+from qvkeras.training.gymnasium_engine import GymnasiumEngine
+from qvkeras.training.hardware import place
+
+
+def make_engine(config: RunConfig, trunk_weights: Sequence[np.ndarray] = ()) -> Engine:
+    has_twin = twin_of(config.env) is not None
+    if config.engine == "compiled" and not has_twin:
+        raise InputError(
+            f"The compiled engine runs only the unmodified {', '.join(TWINS)}, given by id. "
+            "Use --engine gymnasium."
+        )
+    kind = CompiledEngine if has_twin and config.engine != "gymnasium" else GymnasiumEngine
+    placement = place(config)
+    with tf.device(placement.device):
+        return kind(config, placement, trunk_weights)
+
+
+class EngineCache:
+    """Keeps the last engine, for a next run that differs only in its seed or `Numbers`."""
+
+    def __init__(self) -> None:
+        self._key = ""
+        self._engine: Engine | None = None
+
+    def engine_for(self, config: RunConfig) -> Engine:
+        key = program_key(config)
+        if self._engine is not None and key == self._key:
+            self._engine.restart(config)
+        else:
+            self._engine = None  # frees its replay before the next is allocated
+            self._engine, self._key = make_engine(config), key
+        return self._engine
+
+
+def program_key(config: RunConfig) -> str:
+    fixed = config.model_dump(exclude={"seed", "stop_at", "settings"})
+    return json.dumps([fixed, without_numbers(config.settings)], sort_keys=True)

@@ -1,0 +1,130 @@
+"""Evaluation during training, and the choice of the best model."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qvkeras.agent.models import Weights
+from qvkeras.training.engine import Counts, Engine
+from qvkeras.training.play import Episodes
+
+COLUMNS = (
+    *("step", "episode", "mean_return", "std_return", "episodes", "cut_episodes", "best_return"),
+    *("predicted_q", "predicted_v", "obtained_return", "v_minus_max_q"),
+)
+NEVER = 2**62
+
+Row = dict[str, Any]
+
+
+@dataclass
+class Standing:
+    """What a rule remembers, beside the best weights."""
+
+    score: float = -math.inf
+    sure_score: float = -math.inf  # the score less two standard errors
+    first_round: float = -math.inf  # the best model's mean before its confirming episodes
+    step: int = 0
+    episode: int = 0
+    judged_at: int = 0  # the step of the last look
+    played: int = 0
+
+
+class MeanRule:
+    """The best model has the highest mean return on one fixed set of greedy episodes."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._settings = engine, engine.config.settings.evaluation
+        self.standing = Standing()
+        self.best: Weights | None = None
+
+    def next_look(self, counts: Counts) -> tuple[int, int]:
+        """The totals of steps and of episodes at which training must pause for `look`."""
+        every = self._settings.every
+        if not every:
+            return NEVER, NEVER
+        if self._settings.unit == "steps":
+            return (counts.steps // every + 1) * every, NEVER
+        return NEVER, (counts.episodes // every + 1) * every
+
+    def look(self, counts: Counts, last_episode: Row | None, closing: bool = False) -> Row | None:
+        """Evaluate if it is time. An interruption leaves the standing as it was."""
+        if not self._settings.every or counts.steps == self.standing.judged_at:
+            return None
+        episode_ended = last_episode is not None and last_episode["step"] == counts.steps
+        row = self._look(counts, last_episode if episode_ended else None, closing)
+        if row is not None:
+            self.standing.judged_at = counts.steps
+        return row
+
+    def keep_current(self, counts: Counts) -> None:
+        self.best = self._engine.agent.networks.get_weights()
+        self.standing.step, self.standing.episode = counts.steps, counts.episodes
+
+    def _look(self, counts: Counts, just_ended: Row | None, closing: bool) -> Row | None:
+        settings, standing = self._settings, self.standing
+        if settings.unit == "steps":
+            due = counts.steps % settings.every == 0
+        else:
+            due = just_ended is not None and counts.episodes % settings.every == 0
+        if not (due or closing) or not counts.updates:
+            return None
+        self._load(self._engine.agent.networks.get_weights())
+        played = first = self._play(0, settings.episodes)
+        if first.mean + first.standard_error >= standing.first_round:
+            if settings.confirm_episodes:
+                more = self._play(settings.episodes, settings.confirm_episodes)
+                played = Episodes.join([first, more])
+            if played.mean >= standing.score:
+                self.keep_current(counts)
+                standing.score, standing.first_round = played.mean, first.mean
+                standing.sure_score = played.mean - 2 * played.standard_error
+        return self._row(counts, first)
+
+    def _load(self, weights: Weights) -> None:
+        self._engine.agent.models.set_weights(weights)
+
+    def _play(self, start: int, count: int) -> Episodes:
+        seeds = self._engine.seeds.selection_episodes(start, count)
+        return self._engine.selection_player.play(seeds)
+
+    def _row(self, counts: Counts, played: Episodes) -> Row:
+        values = (played.predicted_q, played.predicted_v, played.obtained)
+        gap = played.predicted_v - played.predicted_q
+        means = [None if np.isnan(mean := float(x.mean())) else mean for x in (*values, gap)]
+        scores = [played.mean, float(played.returns.std()), len(played.cut), int(played.cut.sum())]
+        return dict(zip(COLUMNS, [*counts[:2], *scores, self.standing.score, *means], strict=True))
+
+
+class ThesisRule(MeanRule):
+    """The thesis's rule: a training episode that beats the score earns one greedy episode."""
+
+    def next_look(self, counts: Counts) -> tuple[int, int]:
+        return NEVER, counts.episodes + 1 if self._settings.every else NEVER
+
+    def _look(self, counts: Counts, just_ended: Row | None, closing: bool) -> Row | None:
+        if just_ended is None:
+            return None
+        standing, settings = self.standing, self._settings
+        score, best, played, recorded = standing.score, self.best, standing.played, None
+        if just_ended["return"] > score:
+            self._load(current := self._engine.agent.networks.get_weights())
+            challenge = (just_ended["return"] + self._play(played, 1).mean) / 2
+            played += 1
+            if challenge > score:
+                score, best = challenge, current
+        # Before every tenth episode, the best model's score is measured anew.
+        if best is not None and (counts.episodes + 1) % settings.every == 0:
+            self._load(best)
+            recorded = self._play(played, settings.episodes)
+            score, played = recorded.mean, played + settings.episodes
+            standing.sure_score = score - 2 * recorded.standard_error
+        if best is not self.best:
+            self.keep_current(counts)
+        standing.score, standing.played, standing.judged_at = score, played, counts.steps
+        return None if recorded is None else self._row(counts, recorded)
+
+
+RULES = {"mean": MeanRule, "thesis": ThesisRule}

@@ -1,0 +1,1 @@
+"""Built-in agents, presets, studies and JSON Schemas. Data only."""
