@@ -1,0 +1,48 @@
+"""Value-based deep reinforcement learning on Keras 3.
+
+Names load on first use, so that importing the package is instant and changes no global state.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from qvkeras.errors import InputError, Interrupted, RunFailed
+
+if TYPE_CHECKING:
+    from qvkeras.deploy.evaluate import evaluate
+    from qvkeras.deploy.export import export
+    from qvkeras.deploy.policy import Policy, load
+    from qvkeras.runs import Run, resume, train
+    from qvkeras.training.events import Evaluated, Notice, Progress, Started
+
+__all__ = [
+    "Evaluated",
+    "InputError",
+    "Interrupted",
+    "Notice",
+    "Policy",
+    "Progress",
+    "Run",
+    "RunFailed",
+    "Started",
+    "evaluate",
+    "export",
+    "load",
+    "resume",
+    "train",
+]
+
+_HOMES = {
+    "deploy.evaluate": ["evaluate"],
+    "deploy.export": ["export"],
+    "deploy.policy": ["Policy", "load"],
+    "runs": ["Run", "resume", "train"],
+    "training.events": ["Evaluated", "Notice", "Progress", "Started"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"qvkeras.{module}"), name)
+    raise AttributeError(f"module 'qvkeras' has no attribute {name!r}")

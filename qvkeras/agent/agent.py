@@ -11,11 +11,12 @@ import numpy as np
 import tensorflow as tf
 
 from qvkeras.agent.exploration import ActionValues, draw
+from qvkeras.agent.fusing import Fuse, as_is
 from qvkeras.agent.learner import Learner
 from qvkeras.agent.models import Blueprint
 from qvkeras.agent.networks import Networks, Observation
 from qvkeras.agent.optimizers import is_elementwise
-from qvkeras.agent.replay import Replay, Transition
+from qvkeras.agent.replay import Batch, Replay, Transition
 from qvkeras.agent.schedules import Numbers, Schedules
 from qvkeras.agent.tally import Tally
 from qvkeras.envs.spaces import MASK, VECTOR
@@ -46,7 +47,10 @@ class Agent:
         settings: Settings,
         seed: int,
         trunk_weights: Sequence[np.ndarray] = (),
+        fuse: Fuse = as_is,
     ) -> None:
+        """`fuse` is applied to all but the gradients, for callers that keep those out of XLA."""
+        self._fuse = fuse
         self.blueprint, self._settings, spec = blueprint, settings, blueprint.spec
         self.models = blueprint.build(seed, trunk_weights)
         self._position = tf.Variable(tf.zeros(len(Position._fields), tf.int64))
@@ -56,15 +60,17 @@ class Agent:
         self._schedules = Schedules()
         self._schedules.load(settings)
         lagging = spec.lagging if settings.target_network else []
-        self.networks = Networks(self.models, lagging, is_elementwise(settings.optimizer))
-        self.learner = Learner(spec, settings, self.networks, self._numbers)
+        self.networks = Networks(self.models, lagging, is_elementwise(settings.optimizer), fuse)
+        self.learner = Learner(spec, settings, self.networks, self._numbers, fuse)
         self.replay = Replay(blueprint.spaces, settings)
         self.tally = Tally(list(spec.heads))
+        # SARSA commits to its next action before it learns. Other agents act on the new weights.
+        self._commits = any(head.rule.needs_next_action for head in spec.heads.values())
         self.noise_size = 2 + settings.batch_size
         self._untrained = {name: variable.numpy() for name, variable in self.variables.items()}
 
     def restart(self, settings: Settings, seed: int) -> None:
-        """Become a new agent whose settings differ in `Numbers` alone. Compiled code stays valid."""
+        """Become a new agent whose settings differ only in `Numbers`, without recompiling."""
         for name, variable in self.variables.items():
             variable.assign(self._untrained[name])
         self._schedules.load(settings)
@@ -75,8 +81,8 @@ class Agent:
         return Position(*tf.unstack(self._position))
 
     def counts(self) -> list[int]:
-        """Steps, episodes and updates so far, for the host."""
-        return self._position.numpy()[:3].tolist()
+        """The position, for the host."""
+        return self._position.numpy().tolist()
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
@@ -100,35 +106,40 @@ class Agent:
         self.replay.begin(observation, self.position.steps)
         self._commit(observation, self._choose(observation, noise[0]))
 
-    def observe(self, outcome: Outcome, noise: tf.Tensor) -> tf.Tensor:
-        """Take in one step, learn if it is time, and choose the next action.
+    def observe(self, outcome: Outcome, noise: tf.Tensor, learns: bool | tf.Tensor) -> tf.Tensor:
+        """Take in one step, learn if `learns`, and choose the next action.
 
         `noise` holds `noise_size` float64 numbers in [0, 1). Returns whether all is still finite.
         """
-        settings, before = self._settings, self.position
-        exploration = self._numbers().exploration
-        steps = before.steps + 1
-        due = (steps >= settings.first_update) & (steps % settings.train_every == 0)
-        self._position.assign_add([1, tf.cast(outcome.ended, "int64"), tf.cast(due, "int64"), 0])
-        self.networks.encoder.watch(self._observation, steps)
-
-        # SARSA commits to its next action before it learns. Other agents act on the new weights.
-        commits = any(head.rule.needs_next_action for head in self.blueprint.spec.heads.values())
-        next_action = self._choose(outcome.observation, noise[0]) if commits else tf.constant(0)
-        self.replay.add(before.steps, self._transition(outcome, next_action), outcome.following)
-        statistics = tf.cond(due, lambda: self._learn(steps, noise[2:]), self.tally.no_update)
-        if settings.target_network and (period := settings.target_network.period):
-            tf.cond(steps % period == 0, self.networks.move_copies, lambda: None)
-
-        def choose() -> tf.Tensor:
-            return self._choose(outcome.following, noise[1])
-
-        action = tf.cond(outcome.ended, choose, lambda: next_action) if commits else choose()
-        self._commit(outcome.following, action)
+        before, exploration, next_action = self._fuse(self._record)(outcome, noise[0], learns)
+        if isinstance(learns, bool):
+            statistics = self._learn(noise[2:]) if learns else self.tally.no_update()
+        else:
+            statistics = tf.cond(learns, lambda: self._learn(noise[2:]), self.tally.no_update)
+        self._fuse(self._act)(outcome, noise[1], next_action)
         finite = self.tally.add(before, exploration, outcome.reward, statistics, outcome.ended)
         if VECTOR in outcome.observation:
             finite &= tf.reduce_all(tf.math.is_finite(outcome.observation[VECTOR]))
         return finite
+
+    def _record(
+        self, outcome: Outcome, uniform: tf.Tensor, learns: bool | tf.Tensor
+    ) -> tuple[Position, tf.Tensor, tf.Tensor]:
+        before, exploration = self.position, self._numbers().exploration
+        self._position.assign_add([1, tf.cast(outcome.ended, "int64"), tf.cast(learns, "int64"), 0])
+        self.networks.encoder.watch(self._observation, before.steps + 1)
+        next_action = (
+            self._choose(outcome.observation, uniform) if self._commits else tf.constant(0)
+        )
+        self.replay.add(before.steps, self._transition(outcome, next_action), outcome.following)
+        return before, exploration, next_action
+
+    def _act(self, outcome: Outcome, uniform: tf.Tensor, next_action: tf.Tensor) -> None:
+        def choose() -> tf.Tensor:
+            return self._choose(outcome.following, uniform)
+
+        action = tf.cond(outcome.ended, choose, lambda: next_action) if self._commits else choose()
+        self._commit(outcome.following, action)
 
     def _numbers(self) -> Numbers:
         return self._schedules.at(*self.position[:2])
@@ -158,11 +169,14 @@ class Agent:
             next_action=next_action,
         )
 
-    def _learn(self, steps: tf.Tensor, uniforms: tf.Tensor) -> tf.Tensor:
-        numbers, priorities = self._numbers(), self.replay.priorities
-        slots = self.replay.choose(steps, uniforms)
-        batch = self.replay.batch(slots, steps, numbers.gamma)
-        importance = priorities.importance(slots, numbers.beta) if priorities else 1.0
+    def _sample(self, uniforms: tf.Tensor) -> tuple[tf.Tensor, Batch]:
+        slots = self.replay.choose(self.position.steps, uniforms)
+        return slots, self.replay.batch(slots, self.position.steps, self._numbers().gamma)
+
+    def _learn(self, uniforms: tf.Tensor) -> tf.Tensor:
+        slots, batch = self._fuse(self._sample)(uniforms)
+        priorities = self.replay.priorities
+        importance = priorities.importance(slots, self._numbers().beta) if priorities else 1.0
         updates = self.learner.learn(batch, importance)
         acting = updates[self.blueprint.spec.actor]
         if priorities:

@@ -12,7 +12,7 @@ class ActionValues:
         self.q = q
         self.legal = tf.ones_like(q, tf.bool)
         if mask is not None:
-            # A terminal state may forbid everything. Its value is discounted away, but 0 × -inf is NaN.
+            # A terminal state may forbid everything. Its discount is 0, but 0 × -inf is NaN.
             self.legal = (mask != 0) | tf.reduce_all(mask == 0, axis=1, keepdims=True)
         self.masked = q if mask is None else tf.where(self.legal, q, float("-inf"))
 
@@ -58,7 +58,9 @@ def draw(weights: tf.Tensor, uniform: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     # The last entry with weight that starts at or before the point: safe under any rounding.
     indices = tf.range(weights.shape[-1])
     choice = tf.reduce_max(tf.where((starts <= point) & (weights > 0), indices, 0), axis=-1)
-    within = tf.where(indices == choice[..., None], (point - starts) / weights, tf.zeros_like(starts))
+    within = tf.where(
+        indices == choice[..., None], (point - starts) / weights, tf.zeros_like(starts)
+    )
     return choice, tf.reduce_sum(within, axis=-1)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from qvkeras.agent.exploration import ActionValues, probabilities
+from qvkeras.agent.fusing import Fuse
 from qvkeras.agent.networks import Networks, Observation
 from qvkeras.agent.optimizers import make_optimizer
 from qvkeras.agent.replay import Batch
@@ -37,16 +38,21 @@ class Learner:
         settings: Settings,
         networks: Networks,
         numbers: Callable[[], Numbers],
+        fuse: Fuse,
     ) -> None:
-        self._spec, self._settings, self._networks, self._numbers = spec, settings, networks, numbers
+        self._spec, self._settings, self._networks, self._numbers = (
+            spec,
+            settings,
+            networks,
+            numbers,
+        )
         self._optimizers = {}
         for name in spec.heads:
             self._optimizers[name] = make_optimizer(
                 settings.optimizer, lambda: numbers().learning_rate
             )
             self._optimizers[name].build(networks.trainable(name))
-        # Where the convolutions run outside XLA, it still fuses the optimizer's many passes.
-        self._apply = tf.function(self._apply_gradients, jit_compile=True, autograph=False)
+        self._apply = fuse(self._apply_gradients)
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
@@ -99,7 +105,11 @@ class _Step:
 
     def __init__(self, batch: Batch, networks: Networks, source: str, learner: Learner) -> None:
         self._batch, self._networks, self._source, self._learner = batch, networks, source, learner
-        self.reward, self.discount, self.next_action = batch.reward, batch.discount, batch.next_action
+        self.reward, self.discount, self.next_action = (
+            batch.reward,
+            batch.discount,
+            batch.next_action,
+        )
 
     def q(self) -> ActionValues:
         return _q(self._networks, self._source, self._batch.observation, lagging=True)

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from qvkeras.envs.spaces import MASK, VECTOR, Leaf, Spaces
+from qvkeras.envs.spaces import LARGE_IMAGE_SIDE, MASK, VECTOR, Leaf, Spaces
 from qvkeras.errors import InputError
 from qvkeras.spec.agent import AgentSpec, Head
 from qvkeras.spec.settings import MAX_PARAMETERS, Network
@@ -23,7 +23,6 @@ STANDARD_LIMIT = 10.0  # standardized inputs are clipped here
 # (filters, kernel, stride) for each convolution, then the width of the Dense layer.
 NATURE_CNN = ([(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512)  # Mnih et al. 2015
 SMALL_CNN = ([(16, 3, 1)], 128)  # Young and Tian 2019
-NATURE_MIN_SIDE = 36
 
 Symbolic = Any
 Weights = dict[str, list[np.ndarray]]  # by the name of the model
@@ -43,7 +42,7 @@ class Models(NamedTuple):
 
     def set_weights(self, weights: Weights) -> None:
         for name, model in self.by_name.items():
-            model.set_weights(weights[name])
+            model.set_weights(weights.get(name, []))
 
 
 class Blueprint(NamedTuple):
@@ -75,13 +74,13 @@ class Blueprint(NamedTuple):
         return self._hidden(features, self.network.hidden)
 
     def _cnn(self, x: Symbolic) -> Symbolic:
-        convolutions, units = NATURE_CNN if min(x.shape[1:3]) >= NATURE_MIN_SIDE else SMALL_CNN
+        convolutions, units = NATURE_CNN if min(x.shape[1:3]) >= LARGE_IMAGE_SIDE else SMALL_CNN
         for filters, side, stride in convolutions:
             kernel = [min(side, length) for length in x.shape[1:3]]
             initializers = self._initializers(math.prod(kernel) * x.shape[-1])
-            x = layers.Conv2D(
-                filters, kernel, stride, data_format="channels_last", **initializers
-            )(x)
+            x = layers.Conv2D(filters, kernel, stride, data_format="channels_last", **initializers)(
+                x
+            )
             x = ops.relu(x)
         return ops.relu(self._dense(flatten(x), units))
 

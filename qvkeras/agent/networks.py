@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from qvkeras.agent.fusing import Fuse
 from qvkeras.agent.models import Models, Weights
 from qvkeras.agent.packing import Packing
 from qvkeras.envs.spaces import MASK, VECTOR
@@ -85,7 +86,9 @@ class Encoder:
 
     def __init__(self, model: keras.Model) -> None:
         self.model = model
-        self.moments = tf.Variable(tf.zeros((2, *model.weights[0].shape))) if model.weights else None
+        self.moments = (
+            tf.Variable(tf.zeros((2, *model.weights[0].shape))) if model.weights else None
+        )
 
     def __call__(self, observation: Observation) -> Any:
         parts = {name: part for name, part in observation.items() if name != MASK}
@@ -110,8 +113,9 @@ class Encoder:
 class Networks:
     """Every head as a chain of blocks, and a second chain for each head with a lagging copy."""
 
-    def __init__(self, models: Models, lagging: Sequence[str], may_pack: bool) -> None:
+    def __init__(self, models: Models, lagging: Sequence[str], may_pack: bool, fuse: Fuse) -> None:
         self.encoder = Encoder(models.encoder)
+        self._encode = fuse(self.encoder.__call__)
         shared = [] if models.trunk is None else [Block(models.trunk, may_pack)]
         self.online = {
             name: [*shared, Block(model, may_pack)] for name, model in models.heads.items()
@@ -129,7 +133,7 @@ class Networks:
         penalties: list[tf.Tensor] | None = None,
     ) -> tf.Tensor:
         """A head's outputs, [batch, actions] or [batch, 1]. `penalties` is as in `Block`."""
-        x = self.encoder(observation)
+        x = self._encode(observation)
         for block in self.copies[head] if lagging and head in self.copies else self.online[head]:
             x = block(x, penalties)
         return x
@@ -163,7 +167,9 @@ class Networks:
             for name, block in blocks.items()
             for index, variable in enumerate(block.variables)
         }
-        return variables | ({} if self.encoder.moments is None else {"moments": self.encoder.moments})
+        return variables | (
+            {} if self.encoder.moments is None else {"moments": self.encoder.moments}
+        )
 
     @property
     def _blocks(self) -> dict[str, Block]:

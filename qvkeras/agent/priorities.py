@@ -5,6 +5,7 @@ import math
 import tensorflow as tf
 
 from qvkeras.agent.exploration import draw
+from qvkeras.agent.storage import scatter
 
 FAN_OUT = 16
 FLOOR = 1e-6  # keeps every transition reachable
@@ -44,16 +45,13 @@ class Priorities:
 
     def importance(self, slots: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:
         """Weights that undo the sampling bias, scaled so that the batch's largest is 1."""
-        priorities = self._levels[0].gather_nd(_cells(slots))
+        rows = tf.gather(self._levels[0], slots // FAN_OUT)
+        priorities = tf.reduce_sum(rows * tf.one_hot(slots % FAN_OUT, FAN_OUT), axis=1)
         return (tf.reduce_min(priorities) / priorities) ** beta
 
     def _set(self, slots: tf.Tensor, values: tf.Tensor) -> None:
         for level in self._levels:
-            level.scatter_nd_update(_cells(slots), values)
+            scatter(level, tf.stack([slots // FAN_OUT, slots % FAN_OUT], axis=1), values)
             slots //= FAN_OUT
             # Summing afresh, rather than adding a difference, lets no rounding error build up.
             values = tf.reduce_sum(tf.gather(level, slots), axis=1)
-
-
-def _cells(slots: tf.Tensor) -> tf.Tensor:
-    return tf.stack([slots // FAN_OUT, slots % FAN_OUT], axis=1)

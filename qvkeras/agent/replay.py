@@ -122,9 +122,9 @@ class Replay:
     def rings(self, count: int) -> dict[str, tuple[tf.Variable, int]]:
         """The large variables, each with how many of its rows hold data."""
         filled = min(count, self.capacity)
-        rings = {name: (variable, filled) for name, variable in self._table.variables.items()}
+        rings = {name: (ring.variable, filled) for name, ring in self._table.rings.items()}
         if self._frames:
-            rings["frames"] = (self._frames.frames, self._frames.in_use)
+            rings["frames"] = (self._frames.ring.variable, self._frames.in_use)
         return rings
 
     @property

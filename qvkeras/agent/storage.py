@@ -13,25 +13,46 @@ Columns = Mapping[str, tuple[tuple[int, ...], str]]  # name -> (shape, dtype)
 SPARE_FRAMES = 0.04  # each episode stores one stack more than it has steps
 
 
+def scatter(variable: tf.Variable, indices: tf.Tensor, values: tf.Tensor) -> None:
+    """Write in place."""
+    if indices.shape[0] == 1:
+        # XLA may fuse a lone write into a later read, and then copies the whole variable at every
+        # step to do it. Writing the same thing twice keeps it a scatter of its own.
+        indices, values = tf.concat([indices] * 2, axis=0), tf.concat([values] * 2, axis=0)
+    variable.scatter_nd_update(indices, values)
+
+
+class Ring:
+    """Rows of one shape. They are stored flat, which makes each read or write one block copy."""
+
+    def __init__(self, rows: int, shape: tuple[int, ...], dtype: str) -> None:
+        self._shape = shape
+        self.variable = tf.Variable(tf.zeros((rows, math.prod(shape)), dtype))
+
+    def write(self, rows: tf.Tensor, values: tf.Tensor) -> None:
+        flat = tf.reshape(values, (-1, self.variable.shape[1]))
+        scatter(self.variable, tf.reshape(rows, (-1, 1)), flat)
+
+    def read(self, rows: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(tf.gather(self.variable, rows), (*rows.shape, *self._shape))
+
+
 class Table:
-    """Rows of named columns. The float32 columns share a variable: one write and one read."""
+    """Rows of named columns. The float32 columns share a ring: one write and one read."""
 
     def __init__(self, columns: Columns, rows: int) -> None:
         self._floats = Packing({n: s for n, (s, dtype) in columns.items() if dtype == "float32"})
         others = {name: column for name, column in columns.items() if column[1] != "float32"}
         stored = {"floats": ((self._floats.size,), "float32"), **others}
-        self.variables = {
-            name: tf.Variable(tf.zeros((rows, *shape), dtype))
-            for name, (shape, dtype) in stored.items()
-        }
+        self.rings = {name: Ring(rows, *column) for name, column in stored.items()}
 
     def write(self, row: tf.Tensor, values: Mapping[str, tf.Tensor]) -> None:
         values = {**values, "floats": self._floats.pack(values)}
-        for name, variable in self.variables.items():
-            variable.scatter_nd_update(row[None, None], values[name][None])
+        for name, ring in self.rings.items():
+            ring.write(row, values[name])
 
     def read(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
-        values = {name: tf.gather(variable, rows) for name, variable in self.variables.items()}
+        values = {name: ring.read(rows) for name, ring in self.rings.items()}
         return self._floats.unpack(values.pop("floats")) | values
 
 
@@ -39,9 +60,9 @@ class Frames:
     """Stacks of frames, each frame stored once. A stack is known by its newest frame's number."""
 
     def __init__(self, stack_shape: tuple[int, ...], dtype: str, transitions: int) -> None:
-        self._depth, *frame_shape = stack_shape
+        self._depth = stack_shape[0]
         self._slots = self.slots(self._depth, transitions)
-        self.frames = tf.Variable(tf.zeros((self._slots, *frame_shape), dtype))
+        self.ring = Ring(self._slots, stack_shape[1:], dtype)
         self.written = tf.Variable(0, dtype=tf.int64)
 
     @staticmethod
@@ -54,13 +75,13 @@ class Frames:
 
     def append(self, frames: tf.Tensor, keep: tf.Tensor | int) -> None:
         """Write `frames`, but count only the first `keep`: that needs no branch."""
-        slots = (self.written + tf.range(frames.shape[0], dtype=tf.int64)) % self._slots
-        self.frames.scatter_nd_update(slots[:, None], frames)
+        numbers = self.written + tf.range(frames.shape[0], dtype=tf.int64)
+        self.ring.write(numbers % self._slots, frames)
         self.written.assign_add(keep)
 
     def stacks(self, newest: tf.Tensor) -> tf.Tensor:
         numbers = newest[:, None] + tf.range(1 - self._depth, 1, dtype=tf.int64)
-        return tf.gather(self.frames, numbers % self._slots)
+        return self.ring.read(numbers % self._slots)
 
     def overwritten(self, newest: tf.Tensor) -> tf.Tensor:
         return newest + 1 - self._depth < self.written + self._depth - self._slots

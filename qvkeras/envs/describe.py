@@ -80,7 +80,9 @@ def _action_ranges(space: gym.Space) -> tuple[tuple[int, ...], tuple[int, ...]]:
             f"The action space {space} is continuous. Value-based agents compare a finite set of "
             "actions: use a discrete variant, or wrap it in gymnasium.wrappers.DiscretizeAction."
         )
-    if not isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete | gym.spaces.MultiBinary):
+    if not isinstance(
+        space, gym.spaces.Discrete | gym.spaces.MultiDiscrete | gym.spaces.MultiBinary
+    ):
         raise InputError(f"The action space {space} is not supported. Use (Multi)Discrete.")
     starts, counts = _ranges(space)
     if math.prod(counts) > MAX_ACTIONS:

@@ -18,7 +18,7 @@ EnvFactory = Callable[[], gym.Env]
 
 class EnvSource(Model):
     id: str
-    args: dict[str, Any] = {}
+    args: dict[str, Any] = Field({})
     folder: str | None = None  # where the module of a `module:Id` was found
     from_function: bool = False  # then `id` is only a label
     factory: EnvFactory | None = Field(None, exclude=True)

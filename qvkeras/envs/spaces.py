@@ -16,6 +16,7 @@ from qvkeras.spec.model import Model
 
 VECTOR = "vector"
 MASK = "action_mask"
+LARGE_IMAGE_SIDE = 36  # the least that the Nature CNN takes
 
 
 class Leaf(Model):
@@ -57,6 +58,11 @@ class Spaces(Model):
     def masked(self) -> bool:
         return bool(self.of_kind("mask"))
 
+    @property
+    def has_large_images(self) -> bool:
+        sides = [min(leaf.shape[axis] for axis in leaf.axes[:2]) for leaf in self.of_kind("image")]
+        return max(sides, default=0) >= LARGE_IMAGE_SIDE
+
     def of_kind(self, *kinds: str) -> list[Leaf]:
         """Leaves grouped by kind, in the order of `kinds`."""
         return [leaf for kind in kinds for leaf in self.leaves if leaf.kind == kind]
@@ -69,7 +75,9 @@ class Spaces(Model):
     def parts(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """The shape and dtype of each part."""
         size = sum(leaf.size for leaf in self.vector_leaves)
-        parts: dict[str, tuple[tuple[int, ...], str]] = {VECTOR: ((size,), "float32")} if size else {}
+        parts: dict[str, tuple[tuple[int, ...], str]] = (
+            {VECTOR: ((size,), "float32")} if size else {}
+        )
         if self.masked:
             parts[MASK] = ((self.action_count,), "float32")
         for leaf in self.of_kind("image"):

@@ -49,6 +49,9 @@ class Registry:
                 found.setdefault(fold(path.stem), []).append(path)
         return found
 
+    def knows(self, kind: str, name: str) -> bool:
+        return fold(name) in self.files(kind)
+
     def locate(self, kind: str, reference: PathLike, beside: Path = Path()) -> Path:
         """The file that a name or path means. A relative path starts at `beside`."""
         text, files = os.fspath(reference), self.files(kind)
@@ -136,7 +139,9 @@ def _extend_agent(parent: Document, child: Mapping[str, Any]) -> Document:
         if change is None and old is not None:
             del heads[name]
         elif isinstance(old, dict) and isinstance(change, dict):
-            changed = [key for key in _HEAD_DEPENDENTS if change.get(key, old.get(key)) != old.get(key)]
+            changed = [
+                key for key in _HEAD_DEPENDENTS if change.get(key, old.get(key)) != old.get(key)
+            ]
             stale = [field for key in changed for field in _HEAD_DEPENDENTS[key]]
             heads[name] = _without(old, *stale) | change
         else:

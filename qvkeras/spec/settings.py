@@ -82,11 +82,17 @@ class Network(Model):
     standardize: bool = Field(False, description="Scale inputs by their running mean and spread.")
     channels: Annotated[str, choice("auto", "first", "last")] = "auto"
 
+    @property
+    def hidden_weights(self) -> int:
+        return sum(a * b for a, b in pairwise(self.hidden + self.head_hidden))
+
     @model_validator(mode="after")
     def _check_size(self) -> Self:
-        weights = sum(a * b for a, b in pairwise(self.hidden + self.head_hidden))
-        if weights > MAX_PARAMETERS:
-            raise Problem(("hidden",), f"makes {weights:,} weights. The limit is 50 million.")
+        if self.hidden_weights > MAX_PARAMETERS:
+            raise Problem(
+                ("hidden",),
+                f"makes {self.hidden_weights:,} weights: over {MAX_PARAMETERS:,}, the limit.",
+            )
         return self
 
 
@@ -200,6 +206,14 @@ class Settings(Model):
         # Without replay, an update waits until its transitions have all their n rewards.
         needed = self.train_every + self.n_step - 1 if self.replay.type == "none" else 1
         return -(-max(self.warmup_steps, needed) // self.train_every) * self.train_every
+
+    def learns_at(self, step: Any) -> Any:
+        """Whether an update follows this step, counted from 1. Takes a tensor too."""
+        return (step >= self.first_update) & (step % self.train_every == 0)
+
+    @property
+    def copy_period(self) -> int | None:
+        return self.target_network.period if self.target_network else None
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -11,6 +11,7 @@ from qvkeras.agent.agent import Outcome
 from qvkeras.envs.spaces import VECTOR
 from qvkeras.envs.twins import TWINS, Twin
 from qvkeras.training.config import RunConfig
+from qvkeras.training.direct_call import DirectCall
 from qvkeras.training.engine import Engine
 from qvkeras.training.hardware import Placement
 from qvkeras.training.play import Episodes, Player
@@ -27,7 +28,7 @@ class CompiledEngine(Engine):
         self._extra_noise = len(self._twin.start_low)
         super().__init__(config, placement, trunk_weights)
         self._state = tf.Variable(tf.zeros(self._extra_noise, tf.float64))
-        self._loop = tf.function(self._steps, jit_compile=True, autograph=False)
+        self._loop = DirectCall(self._steps, jit_compile=True)
         self._begin = tf.function(self._start, autograph=False)
         self._twin_player = TwinPlayer(self._twin, self.policy, config)
 
@@ -35,6 +36,10 @@ class CompiledEngine(Engine):
     def selection_player(self) -> Player:
         self._twin_player.gamma = self.config.settings.gamma
         return self._twin_player
+
+    @property
+    def compile_seconds(self) -> float:
+        return self._loop.compile_seconds
 
     def begin(self) -> None:
         self._begin(self.seeds.begin_noise(self._noise_size))
@@ -47,7 +52,9 @@ class CompiledEngine(Engine):
         return True
 
     def _run(self, noise: np.ndarray, start: int, stop: int, episode_limit: int) -> bool:
-        return bool(self._loop(noise, np.array([start, stop, episode_limit], np.int64)))
+        if not self.compile_seconds:  # compile on no steps, so that the two are timed apart
+            stop = start
+        return bool(self._loop(noise, np.array([start, stop, episode_limit], np.int64))[0])
 
     def _start(self, noise: tf.Tensor) -> None:
         self._state.assign(self._twin.start(noise[self.agent.noise_size :]))
@@ -72,7 +79,12 @@ class CompiledEngine(Engine):
         following = tf.where(ended, twin.start(start_noise), state)
         self._state.assign(following)
         seen = [{VECTOR: twin.observe(each)} for each in (state, following)]
-        return agent.observe(Outcome(reward, terminated, ended, *seen), agent_noise)
+        step, settings = agent.position.steps + 1, self.config.settings
+        outcome = Outcome(reward, terminated, ended, *seen)
+        finite = agent.observe(outcome, agent_noise, settings.learns_at(step))
+        if settings.copy_period:
+            tf.cond(step % settings.copy_period == 0, agent.networks.move_copies, lambda: None)
+        return finite
 
 
 class TwinPlayer(Player):
@@ -85,13 +97,13 @@ class TwinPlayer(Player):
         self._cuts = self._cap < twin.time_limit
         self._bootstraps = self._cuts or config.settings.truncation == "bootstrap"
         self._width = min(evaluation.episodes, 100)
-        self._compiled = tf.function(self._episodes, jit_compile=True, autograph=False)
+        self._compiled = DirectCall(self._episodes, jit_compile=True)
 
     def _wave(self, seeds: Sequence[int]) -> Episodes:
         size = len(self._twin.start_low)
         uniforms = [np.random.default_rng(seed).random(size) for seed in seeds]
         padded = np.resize(uniforms, (self._width, size))  # one shape, so one compilation
-        columns = self._compiled(padded, np.array(self.gamma)).numpy()[:, : len(seeds)]
+        columns = self._compiled(padded, np.array(self.gamma))[0][:, : len(seeds)]
         returns, lengths, unfinished, *values = columns
         return Episodes(returns, lengths.astype(int), (unfinished > 0) & self._cuts, *values)
 

@@ -20,6 +20,7 @@ from qvkeras.training.seeds import MAX_SEED
 
 FORMAT_VERSION = 1
 ENDLESS_EPISODE_CAP = 10_000
+LARGE_MLP = 500_000  # weights
 ENGINES = ("auto", "compiled", "gymnasium")
 DEVICES = ("auto", "cpu", "gpu")
 
@@ -45,6 +46,11 @@ class RunConfig(Model):
     def label(self) -> str:
         """AGENT-ENV, fit to name a folder."""
         return f"{slug(self.agent.name)}-{slug(self.env.label)}"
+
+    @property
+    def is_large(self) -> bool:
+        """Whether arithmetic outweighs overhead, so that more threads or a GPU help."""
+        return self.spaces.has_large_images or self.settings.network.hidden_weights >= LARGE_MLP
 
 
 def plan_run(

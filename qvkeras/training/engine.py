@@ -1,16 +1,18 @@
 """What the two engines share: an Agent, its random numbers, and the greedy policy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from qvkeras.agent.agent import Agent
+from qvkeras.agent.fusing import as_is, with_xla
 from qvkeras.agent.models import Blueprint
 from qvkeras.agent.policy_model import policy_model
 from qvkeras.training.config import RunConfig
+from qvkeras.training.direct_call import DirectCall
 from qvkeras.training.hardware import Placement
 from qvkeras.training.play import SIDE_BY_SIDE, Arrays, GymnasiumPlayer, Player
 from qvkeras.training.seeds import NOISE_BLOCK, Seeds
@@ -40,10 +42,10 @@ class Engine(ABC):
         self, config: RunConfig, placement: Placement, trunk_weights: Sequence[np.ndarray] = ()
     ) -> None:
         self.placement = placement
-        self.agent = Agent(blueprint_of(config), config.settings, config.seed, trunk_weights)
+        fuse = as_is if placement.xla_gradients else with_xla
+        self.agent = Agent(blueprint_of(config), config.settings, config.seed, trunk_weights, fuse)
         self.policy = policy_model(self.agent.blueprint, self.agent.models)
-        signature = {x.name: tf.TensorSpec(x.shape, x.dtype) for x in self.policy.inputs}
-        self._predict = self._concrete(self.policy, signature)
+        self._predict = DirectCall(self._outputs, jit_compile=False, any_batch=True)
         self._configure(config)
 
     def restart(self, config: RunConfig) -> None:
@@ -54,7 +56,7 @@ class Engine(ABC):
 
     @property
     def counts(self) -> Counts:
-        return Counts(*self.agent.counts())
+        return Counts(*self.agent.counts()[:3])
 
     @property
     def selection_player(self) -> Player:
@@ -71,6 +73,10 @@ class Engine(ABC):
 
     def close(self) -> None:
         self.real_player.close()
+
+    @property
+    @abstractmethod
+    def compile_seconds(self) -> float: ...
 
     @abstractmethod
     def begin(self) -> None:
@@ -99,19 +105,10 @@ class Engine(ABC):
             self._side_by_side,
         )
 
-    def _concrete(self, function: Callable[..., Any], *signature: Any) -> Callable[..., Any]:
-        """`function` as a graph that is traced at its first call, and runs on the calling thread."""
-        graph = tf.function(function, autograph=False)
-        traced = []
-
-        def call(*arguments: Any) -> Any:
-            with tf.experimental.function_executor_type(self.placement.executor):
-                if not traced:
-                    traced.append(graph.get_concrete_function(*signature))
-                return traced[0](*arguments)
-
-        return call
+    def _outputs(self, *leaves: tf.Tensor) -> dict[str, tf.Tensor]:
+        names = (leaf.name for leaf in self.config.spaces.leaves)
+        return self.policy(dict(zip(names, leaves, strict=True)))
 
     def _predict_arrays(self, inputs: Arrays) -> Arrays:
-        outputs = self._predict({name: tf.constant(value) for name, value in inputs.items()})
-        return {name: value.numpy() for name, value in outputs.items()}
+        outputs = self._predict(*(inputs[leaf.name] for leaf in self.config.spaces.leaves))
+        return dict(zip(sorted(self.policy.output), outputs, strict=True))

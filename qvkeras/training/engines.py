@@ -39,7 +39,8 @@ class EngineCache:
     def engine_for(self, config: RunConfig) -> Engine:
         key = program_key(config)
         if self._engine is not None and key == self._key:
-            self._engine.restart(config)
+            with tf.device(self._engine.placement.device):
+                self._engine.restart(config)
         else:
             self._engine = None  # frees its replay before the next is allocated
             self._engine, self._key = make_engine(config), key

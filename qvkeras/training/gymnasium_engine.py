@@ -1,13 +1,13 @@
 """The gymnasium engine: the real environment on the host, one compiled call a step.
 
-The loop is a TensorFlow graph that calls back into Python, which costs less than Python calling
-TensorFlow. All numbers of a step cross in one vector, and each image beside it.
+All numbers of a step cross in one vector, and each image beside it.
 """
 
 import time
 import zlib
 from array import array
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,13 @@ from qvkeras.agent.packing import Packing
 from qvkeras.envs.spaces import MASK, VECTOR
 from qvkeras.errors import InputError, RunFailed
 from qvkeras.training.config import RunConfig
+from qvkeras.training.direct_call import DirectCall
 from qvkeras.training.engine import Engine
 from qvkeras.training.hardware import Placement
 from qvkeras.training.play import check_separate, is_terminal, no_legal_action
 
 SLICE_SECONDS = 0.25  # how long progress and Ctrl-C may have to wait
-STOP = -1  # in place of an action: leave the loop
+DIVERGED = -1  # in place of an action
 
 Seen = tuple[np.ndarray, list[np.ndarray]]  # the vector and mask side by side, and the images
 
@@ -42,9 +43,19 @@ class GymnasiumEngine(Engine):
         self._flat = Packing({name: parts[name][0] for name in (VECTOR, MASK) if name in parts})
         self._actions = spaces.actions if spaces.action_shape else spaces.actions.tolist()
         self._masked = spaces.masked
-        self._observe = tf.function(self._agent_step, jit_compile=placement.xla, autograph=False)
-        self._loop = self._concrete(self._steps)
+        # The host knows which steps learn, so neither program has a branch around its update.
+        self._observe = {
+            learns: DirectCall(
+                partial(self._agent_step, learns), jit_compile=placement.xla_gradients or not learns
+            )
+            for learns in (False, True)
+        }
+        self._copy = DirectCall(self.agent.networks.move_copies, jit_compile=False)
         self._begin = tf.function(self._start, autograph=False)
+
+    @property
+    def compile_seconds(self) -> float:
+        return sum(call.compile_seconds for call in self._observe.values())
 
     def begin(self) -> None:
         flat, images = self._reset(self.counts.episodes)
@@ -73,38 +84,26 @@ class GymnasiumEngine(Engine):
             check_separate(config.env.make, self._env)
 
     def _run(self, noise: np.ndarray, start: int, stop: int, episode_limit: int) -> bool:
-        self._rows = iter(noise[start:stop])
-        self._steps_left, self._episode_limit = stop - start, episode_limit
-        self._episodes = self.counts.episodes
-        self._deadline = time.monotonic() + SLICE_SECONDS
-        self._error: BaseException | None = None
-        try:
-            return bool(self._loop())
-        except tf.errors.OpError:
-            if self._error is None:
+        step, episodes, _, action = self.agent.counts()
+        settings, deadline = self.config.settings, time.monotonic() + SLICE_SECONDS
+        period = settings.copy_period
+        for row in noise[start:stop]:
+            step += 1
+            try:
+                reward, terminal, ended, seen = self._take(action)
+                episodes += ended
+                following = self._reset(episodes) if ended else seen
+            except (InputError, RunFailed, MemoryError):
                 raise
-        error = self._error  # the original, of which TensorFlow keeps only the text
-        if isinstance(error, RunFailed | InputError) or not isinstance(error, Exception):
-            raise error
-        step = self.counts.steps + 1
-        raise RunFailed(f"The environment raised {error!r} at step {step:,}.") from error
-
-    # On the host.
-
-    def _host_step(self, action: np.ndarray) -> list[np.ndarray]:
-        try:
-            reward, terminal, ended, seen = self._take(int(action))
-            self._episodes += ended
-            following = self._reset(self._episodes) if ended else seen
-            self._steps_left -= 1
-            more = self._steps_left and self._episodes < self._episode_limit
-            more = more and time.monotonic() < self._deadline
-            flags = (reward, terminal, ended, more)
-            numbers = np.concatenate((flags, next(self._rows), seen[0], following[0]))
-            return [numbers, *seen[1], *following[1]]
-        except BaseException as error:
-            self._error = error
-            raise
+            except Exception as error:  # the environment is the user's code
+                raise RunFailed(f"The environment raised {error!r} at step {step:,}.") from error
+            numbers = np.concatenate(((reward, terminal, ended), row, seen[0], following[0]))
+            [action] = self._observe[settings.learns_at(step)](numbers, *seen[1], *following[1])
+            if period and step % period == 0:
+                self._copy()
+            if action == DIVERGED or episodes >= episode_limit or time.monotonic() > deadline:
+                break
+        return action != DIVERGED
 
     def _take(self, action: int) -> tuple[float, bool, bool, Seen]:
         observation, reward, terminated, truncated, info = self._env.step(self._actions[action])
@@ -130,32 +129,18 @@ class GymnasiumEngine(Engine):
             self._fingerprint = zlib.crc32(part.data, self._fingerprint)
         return flat, images
 
-    # In the graph.
-
     def _start(self, flat: tf.Tensor, images: list[tf.Tensor], noise: tf.Tensor) -> None:
         self.agent.begin(self._parts(flat, images), noise)
 
-    def _steps(self) -> tf.Tensor:
-        numbers = ((4 + self._noise_size + 2 * self._flat.size,), "float64")
-        shapes, dtypes = zip(numbers, *self._images.values(), *self._images.values(), strict=True)
-
-        def step(action: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            arrays = tf.numpy_function(self._host_step, [action], list(map(tf.as_dtype, dtypes)))
-            for tensor, shape in zip(arrays := tf.nest.flatten(arrays), shapes, strict=True):
-                tensor.set_shape(shape)
-            return self._observe(*arrays)
-
-        first = (self.agent.position.action, True)
-        return tf.while_loop(lambda action, _: action != STOP, step, first, parallel_iterations=1)[1]
-
-    def _agent_step(self, numbers: tf.Tensor, *images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        sizes = [4, self._noise_size, self._flat.size, self._flat.size]
+    def _agent_step(self, learns: bool, numbers: tf.Tensor, *images: tf.Tensor) -> tf.Tensor:
+        sizes = [3, self._noise_size, self._flat.size, self._flat.size]
         flags, noise, flat, following_flat = tf.split(numbers, sizes)
-        reward, terminal, ended, more = tf.unstack(flags)
+        reward, terminal, ended = tf.unstack(flags)
         seen = self._parts(flat, images[: len(self._images)])
         following = self._parts(following_flat, images[len(self._images) :])
-        finite = self.agent.observe(Outcome(reward, terminal > 0, ended > 0, seen, following), noise)
-        return tf.where(finite & (more > 0), self.agent.position.action, np.int64(STOP)), finite
+        outcome = Outcome(reward, terminal > 0, ended > 0, seen, following)
+        finite = self.agent.observe(outcome, noise, learns)
+        return tf.where(finite, self.agent.position.action, np.int64(DIVERGED))
 
     def _parts(self, flat: tf.Tensor, images: Sequence[tf.Tensor]) -> Observation:
         parts = self._flat.unpack(tf.cast(flat, tf.float32)) if self._flat.size else {}

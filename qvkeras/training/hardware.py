@@ -1,7 +1,6 @@
 """Where a run computes, and whether it fits there."""
 
 import contextlib
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,23 +8,16 @@ import keras
 import psutil
 import tensorflow as tf
 
-from qvkeras.agent.models import NATURE_MIN_SIDE
 from qvkeras.agent.replay import Replay
 from qvkeras.errors import InputError
 from qvkeras.training.config import RunConfig
 
-LARGE_MLP = 500_000  # weights
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class Placement(NamedTuple):
     device: str
-    xla: bool  # for the agent's step in the gymnasium engine
-
-    @property
-    def executor(self) -> str:
-        # Handing each small op to a thread pool costs more than the op. A GPU needs the default.
-        return "SINGLE_THREADED_EXECUTOR" if self.device == "cpu" else ""
+    xla_gradients: bool
 
 
 def place(config: RunConfig) -> Placement:
@@ -39,22 +31,11 @@ def place(config: RunConfig) -> Placement:
     for gpu in gpus:
         with contextlib.suppress(RuntimeError):  # the caller has already set the GPU up
             tf.config.experimental.set_memory_growth(gpu, True)
-    if config.device == "gpu" or (config.device == "auto" and gpus and is_large(config)):
-        return Placement("gpu", xla=True)
+    if config.device == "gpu" or (config.device == "auto" and gpus and config.is_large):
+        return Placement("gpu", xla_gradients=True)
     _check_replay_fits(config)
     # On a CPU, oneDNN's large convolutions beat XLA's.
-    return Placement("cpu", xla=not _has_large_images(config))
-
-
-def is_large(config: RunConfig) -> bool:
-    """Whether arithmetic outweighs overhead, so that more threads or a GPU help."""
-    widths = config.settings.network.hidden + config.settings.network.head_hidden
-    return _has_large_images(config) or sum(a * b for a, b in pairwise(widths)) >= LARGE_MLP
-
-
-def _has_large_images(config: RunConfig) -> bool:
-    images = config.spaces.of_kind("image")
-    return any(min(leaf.shape[axis] for axis in leaf.axes[:2]) >= NATURE_MIN_SIDE for leaf in images)
+    return Placement("cpu", xla_gradients=not config.spaces.has_large_images)
 
 
 def _check_replay_fits(config: RunConfig) -> None:

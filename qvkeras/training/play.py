@@ -25,7 +25,9 @@ class Episodes(NamedTuple):
     cut: np.ndarray  # stopped by our cap, where the environment would have gone on
     predicted_q: np.ndarray  # of the action taken
     predicted_v: np.ndarray  # NaN without a V head
-    obtained: np.ndarray  # the discounted return; after a cut-off, the last max Q stands for the rest
+    obtained: (
+        np.ndarray
+    )  # the discounted return; after a cut-off, the last max Q stands for the rest
 
     @classmethod
     def join(cls, groups: Sequence[Self]) -> Self:
@@ -109,7 +111,9 @@ class GymnasiumPlayer(Player):
             actions = outputs["action"]
             actions = actions.tolist() if actions.ndim == 1 else actions
             for row in playing[:]:
-                observation, reward, terminated, truncated, info = self._envs[row].step(actions[row])
+                observation, reward, terminated, truncated, info = self._envs[row].step(
+                    actions[row]
+                )
                 show(row, observation, info)
                 reward = float(reward)
                 returns[row] += reward
@@ -130,7 +134,9 @@ class GymnasiumPlayer(Player):
             raise RunFailed("The environment gave a reward that is not finite during evaluation.")
         rest = np.where(np.array(discounts) > 0, discounts * _best_q(inputs, outputs), 0.0)
         cut = np.isin(np.arange(count), playing)
-        return Episodes(np.array(returns), np.array(lengths), cut, first_q, first_v, obtained + rest)
+        return Episodes(
+            np.array(returns), np.array(lengths), cut, first_q, first_v, obtained + rest
+        )
 
 
 def is_terminal(settings: Settings, terminated: bool, info: Mapping[str, Any]) -> bool:

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import tensorflow as tf
-
 from qvkeras.agent.models import Weights
 from qvkeras.errors import RunFailed
 from qvkeras.training.engine import Engine
@@ -30,7 +28,6 @@ class Trainer:
         self.engine, self.config = engine, engine.config
         self.rule = RULES[self.config.settings.evaluation.rule](engine)
         self.totals = Totals()
-        self._compiled = False
 
     @property
     def reached_target(self) -> bool:
@@ -66,15 +63,12 @@ class Trainer:
         """The final score: the real environment, on seeds that played no part in any choice."""
         self.engine.agent.models.set_weights(weights)
         seeds = range(self.config.settings.evaluation.final_episodes)
-        with tf.device(self.engine.placement.device):
-            return self.engine.real_player.play(seeds).score()
+        return self.engine.real_player.play(seeds).score()
 
     def _advance(self, step_limit: int, episode_limit: int) -> Progress:
-        before, started = self.engine.counts, time.perf_counter()
-        with tf.device(self.engine.placement.device):
-            # The first call takes one step, so that its time is the compiler's.
-            limit = step_limit if self._compiled else before.steps + 1
-            finite = self.engine.advance(limit, episode_limit)
+        before, compiled_before = self.engine.counts, self.engine.compile_seconds
+        started = time.perf_counter()
+        finite = self.engine.advance(step_limit, episode_limit)
         counts = self.engine.counts
         if not finite:
             raise RunFailed(
@@ -85,17 +79,14 @@ class Trainer:
         for row in finished:
             self.totals.train_return_total += row["return"]
             self.totals.last_episode = row
-        if self._compiled:
-            self.totals.train_seconds += time.perf_counter() - started
-        else:
-            self.totals.compile_seconds += time.perf_counter() - started
-            self._compiled = True
+        compiling = self.engine.compile_seconds - compiled_before
+        self.totals.compile_seconds += compiling
+        self.totals.train_seconds += time.perf_counter() - started - compiling
         return Progress(counts.steps, counts.episodes, finished)
 
     def _evaluate(self, closing: bool) -> Iterator[Event]:
         started = time.perf_counter()
-        with tf.device(self.engine.placement.device):
-            row = self.rule.look(self.engine.counts, self.totals.last_episode, closing)
+        row = self.rule.look(self.engine.counts, self.totals.last_episode, closing)
         self.totals.evaluation_seconds += time.perf_counter() - started
         if row is not None:
             yield Evaluated(row)

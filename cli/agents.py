@@ -1,0 +1,123 @@
+"""`qvkeras agents`: looking at specs and writing new ones."""
+
+import json
+from pathlib import Path
+
+import click
+
+from qvkeras.cli import options
+from qvkeras.cli.output import complain, console, print_json, visible
+from qvkeras.errors import InputError
+from qvkeras.files import slug
+
+
+@click.group()
+def agents() -> None:
+    """List, explain, write and check agent specs."""
+
+
+@agents.command("list")
+@options.registry
+@options.as_json
+def list_agents(registry_folders: tuple[Path, ...], as_json: bool) -> None:
+    """List the agents that --agent takes by name."""
+    from rich.table import Table
+
+    from qvkeras.spec.registry import Registry
+
+    registry, descriptions = Registry(registry_folders), {}
+    for name in sorted(registry.files("agents")):
+        try:
+            descriptions[name] = registry.agent(name).description
+        except InputError as error:  # one broken file must not hide the rest
+            descriptions[name] = f"Not usable: {error}"
+    if as_json:
+        print_json({"agents": [{"name": n, "description": d} for n, d in descriptions.items()]})
+        return
+    table = Table("Agent", "Description", box=None, pad_edge=False)
+    for row in descriptions.items():
+        table.add_row(*map(visible, row))
+    console().print(table)
+
+
+@agents.command()
+@click.argument("agent")
+@options.registry
+@options.as_json
+def show(agent: str, registry_folders: tuple[Path, ...], as_json: bool) -> None:
+    """Print each head's update as an equation."""
+    from qvkeras.spec.equations import equations
+    from qvkeras.spec.registry import Registry
+
+    spec = Registry(registry_folders).agent(agent)
+    if as_json:
+        print_json(spec.model_dump(mode="json", exclude_defaults=True))
+        return
+    lines = [": ".join(filter(None, [spec.name, spec.description])), ""]
+    for name, equation in zip(spec.order, equations(spec), strict=True):
+        head = spec.heads[name]
+        dueling = f" (dueling, {head.aggregation or 'mean'})" * (head.type == "dueling")
+        lines.append(f"  {name}{dueling}:  {equation}")
+    lines += ["", f"Updates in that order, and acts with {spec.actor}. ← is a step toward."]
+    if spec.lagging:
+        lines.append("⁻ marks a lagging copy.")
+    if spec.settings:
+        lines.append(f"Settings: {json.dumps(spec.settings)}")
+    click.echo(visible("\n".join(lines)))
+
+
+@agents.command()
+@click.argument("name")
+@click.option("--from", "parent", default="dqn", show_default=True, help="The agent to copy.")
+@options.registry
+def new(name: str, parent: str, registry_folders: tuple[Path, ...]) -> None:
+    """Write NAME.json, here or in the first --registry folder, ready to edit."""
+    from qvkeras.spec.registry import Registry
+
+    registry, name = Registry(registry_folders), name.removesuffix(".json")
+    if slug(name) != name:
+        raise InputError(f"{name!r} cannot name a file. Use up to 60 letters, digits, - and _.")
+    if registry.knows("agents", name):
+        raise InputError(f"There is already an agent named {name!r}. Choose another name.")
+    spec = registry.agent(parent)
+    document = spec.model_dump(mode="json", exclude_defaults=True)
+    document |= {"name": name, "description": f"A variant of {spec.name}"}
+    path = (registry.folders or [Path()])[0] / f"{name}.json"
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(json.dumps(document, indent=2) + "\n")
+    except FileExistsError:
+        raise InputError(f"{path} exists already. Choose another name.") from None
+    click.echo(
+        visible(f"Wrote {path}. Edit it, then: qvkeras run --agent {path} --env CartPole-v1")
+    )
+
+
+@agents.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@options.registry
+def validate(files: tuple[str, ...], registry_folders: tuple[Path, ...]) -> None:
+    """Check specs without training."""
+    from qvkeras.spec.registry import Registry
+
+    registry, failed = Registry(registry_folders), False
+    for file in files:
+        try:
+            registry.agent(file)
+            click.echo(visible(f"{file}: valid"))
+        except InputError as error:
+            complain(f"Error: {error}")
+            failed = True
+    if failed:
+        click.get_current_context().exit(2)
+
+
+@agents.command()
+def schema() -> None:
+    """Print the JSON Schema of a spec, for editors."""
+    from qvkeras.spec.schema import agent_schema
+
+    print_json(agent_schema())
+
+
+COMMANDS = [agents]

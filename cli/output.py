@@ -1,0 +1,56 @@
+"""Printing. Results go to stdout and everything else to stderr. Users' text stays text."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """A console that reads no markup, and wraps only for a terminal."""
+    from rich.console import Console
+
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else 10_000
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def visible(text: object) -> str:
+    """Text with its control characters spelled out, so that it cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def complain(message: str) -> None:
+    click.echo(visible(message), err=True)
+
+
+def print_json(data: Any) -> None:
+    click.echo(json.dumps(data, indent=2))
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    width = max(map(len, fields))
+    for name, value in fields.items():
+        click.echo(f"{click.style(name.ljust(width), bold=True)}  {visible(value)}")
+
+
+def describe_score(score: Mapping[str, Any]) -> str:
+    text = "{mean_return:.5g} ± {std_return:.3g} over {0} episodes".format(
+        len(score["returns"]), **score
+    )
+    if cut := score["cut_episodes"]:
+        text += f" ({cut} did not end, and were cut at the step cap)"
+    return text
+
+
+@contextmanager
+def stdout_kept_clean() -> Iterator[None]:
+    """Send what an environment or a library prints to stderr, where it cannot spoil `--json`."""
+    with redirect_stdout(sys.stderr):
+        yield

@@ -1,0 +1,93 @@
+"""`qvkeras run` and `qvkeras resume`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qvkeras.cli import options
+from qvkeras.cli.output import describe_score, print_fields, print_json, stdout_kept_clean
+
+export_to = click.option(
+    "--export-to", type=options.PATH, help="The model's folder. Default: saved_models/AGENT-ENV."
+)
+
+
+@click.command()
+@click.option("--agent", required=True, help="A name from `agents list`, or a JSON file.")
+@click.option("--env", required=True, help="A Gymnasium id, or my_module:MyEnv-v0.")
+@options.preset
+@click.option("--seed", default=0, show_default=True, help="Decides every random number.")
+@options.steps
+@options.episodes
+@click.option("--stop-at", metavar="RETURN|solved", help="Stop once the best model clears this.")
+@options.settings
+@options.env_args
+@click.option("--engine", default="auto", metavar="auto|compiled|gymnasium", help="How to step.")
+@click.option("--device", default="auto", metavar="auto|cpu|gpu", help="Where to compute.")
+@click.option("--out", type=options.PATH, help="The run folder. Default: a new one in runs/.")
+@export_to
+@options.registry
+@options.as_json
+def run(
+    out: Path | None,
+    export_to: Path | None,
+    registry_folders: tuple[Path, ...],
+    as_json: bool,
+    **request: Any,
+) -> None:
+    """Train an agent, and export its best model."""
+    from qvkeras.cli.progress import RunProgress
+    from qvkeras.runs import start
+    from qvkeras.spec.registry import Registry
+    from qvkeras.training.config import plan_run
+    from qvkeras.training.process import start_tensorflow
+
+    with stdout_kept_clean(), RunProgress() as progress:
+        config = plan_run(registry=Registry(registry_folders), **request)
+        start_tensorflow(one_thread=not config.is_large)
+        finished = start(config, out=out, export=export_to or True, callbacks=[progress])
+    _report(finished.summary, as_json)
+
+
+@click.command()
+@click.argument("run_dir", metavar="RUN", type=options.PATH)
+@options.steps
+@options.episodes
+@export_to
+@options.as_json
+def resume(run_dir: Path, export_to: Path | None, as_json: bool, **budget: Any) -> None:
+    """Go on from a run's last checkpoint, or extend a finished run."""
+    from qvkeras import runs
+    from qvkeras.cli.progress import RunProgress
+    from qvkeras.training.folder import RunFolder
+    from qvkeras.training.process import start_tensorflow
+
+    start_tensorflow(one_thread=not RunFolder(run_dir).read_config().is_large)
+    with stdout_kept_clean(), RunProgress() as progress:
+        finished = runs.resume(run_dir, export=export_to or True, callbacks=[progress], **budget)
+    _report(finished.summary, as_json)
+
+
+def _report(summary: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(summary)
+        return
+    best = summary["best"]
+    trained = "{steps:,} steps, {episodes:,} episodes in {train_seconds:.1f} s, {engine} engine"
+    print_fields(
+        {
+            "Trained": trained.format(**summary),
+            "Best model": f"{describe_score(best)}, from step {best['step']:,}",
+            "Run folder": _short(summary["run_dir"]),
+            "SavedModel": _short(summary["saved_model"]),
+        }
+    )
+
+
+def _short(path: str) -> str:
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path
+
+
+COMMANDS = [run, resume]

@@ -1,0 +1,5 @@
+"""`qvkeras study` and `qvkeras report`."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,21 @@
+import pytest
+
+from qvkeras.training.process import start_tensorflow
+
+start_tensorflow(one_thread=True)
+
+
+@pytest.fixture(autouse=True)
+def work_in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("QVKERAS_REGISTRY", raising=False)
+
+
+@pytest.fixture
+def cli():
+    """Runs the command line in this process."""
+    from click.testing import CliRunner
+
+    from qvkeras.cli.main import main
+
+    return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
