@@ -1,0 +1,75 @@
+"""The numbers that sum up one run."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Columns = Mapping[str, np.ndarray]
+
+
+class Logs(NamedTuple):
+    """What a finished run left. In `episodes`, `loss` is that of the head that acts."""
+
+    summary: Mapping[str, Any]
+    episodes: Columns
+    evaluations: Columns
+
+
+class Metric(NamedTuple):
+    title: str
+    meaning: str
+    of: Callable[[Logs], float]  # NaN where a run has no such number
+    spread_title: str = "SD"
+    lower_is_better: bool = False
+
+
+def _mean(values: np.ndarray) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if known.size else np.nan
+
+
+def _evaluation_total(logs: Logs) -> float:
+    returns = logs.evaluations["mean_return"]
+    return float(returns.sum()) if returns.size else np.nan
+
+
+METRICS = {
+    "final_score": Metric(
+        "Final score",
+        "the kept model's mean return over fresh greedy episodes (the test reward)",
+        lambda logs: logs.summary["best"]["mean_return"],
+    ),
+    "mu": Metric(
+        "μ",
+        "the sum of a run's training returns",
+        lambda logs: logs.summary["train_return_total"],
+        spread_title="σ",
+    ),
+    "mu_prime": Metric(
+        "μ′", "the sum of a run's evaluation means", _evaluation_total, spread_title="σ′"
+    ),
+    "reward": Metric(
+        "Reward",
+        "the mean return of a run's training episodes",
+        lambda logs: _mean(logs.episodes["return"]),
+    ),
+    "loss": Metric(
+        "Loss",
+        "the acting head's loss, averaged within and then over episodes",
+        lambda logs: _mean(logs.episodes["loss"]),
+        lower_is_better=True,
+    ),
+    "mean_q": Metric(
+        "Mean Q",
+        "the batch mean of max Q, averaged within and then over episodes",
+        lambda logs: _mean(logs.episodes["mean_q"]),
+    ),
+}
+
+
+def default_metrics(budget_unit: str) -> tuple[str, ...]:
+    """Totals compare like with like only when every run plays the same number of episodes."""
+    if budget_unit == "episodes":
+        return "final_score", "mu", "mu_prime"
+    return "final_score", "reward"

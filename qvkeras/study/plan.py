@@ -1,0 +1,210 @@
+"""Expanding a study to its rows and runs. It writes nothing, and never imports TensorFlow."""
+
+import itertools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from qvkeras.errors import InputError
+from qvkeras.spec.layering import Layer, merge_layers
+from qvkeras.spec.model import fold, validate
+from qvkeras.spec.registry import Reference, Registry
+from qvkeras.study.folder import Group, Manifest, Row
+from qvkeras.study.identity import cell_name
+from qvkeras.study.metrics import default_metrics
+from qvkeras.study.spec import (
+    MAX_ROWS,
+    MAX_RUNS,
+    Figures,
+    Part,
+    StudySpec,
+    included_parts,
+    load_part,
+)
+from qvkeras.training.config import RunConfig, budget_layer, plan_run
+
+
+class Job(NamedTuple):
+    """One run to train."""
+
+    cell: str
+    config: RunConfig
+    name: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    manifest: Manifest
+    jobs: list[Job]  # each config and seed once, however many rows share it
+
+
+class _Cell(NamedTuple):
+    config: RunConfig
+    point: dict[str, Any]
+
+
+def plan_study(
+    study: Reference,
+    *,
+    seeds: int | Sequence[int] | None = None,
+    preset: str | Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    steps: int | None = None,
+    episodes: int | None = None,
+    registry: Registry | None = None,
+) -> Plan:
+    """Resolve and check a study. The keywords override its file."""
+    registry = registry or Registry()
+    whole = load_part(study, registry)
+    overrides = merge_layers([Layer("settings", settings or {}), budget_layer(steps, episodes)])
+    if isinstance(preset, str):
+        preset = str(registry.locate("presets", preset).absolute())
+    parts = [_overridden(p, seeds, preset, overrides) for p in included_parts(whole, registry)]
+    _check_size(whole.source, [part.spec for part in parts])
+    groups, jobs = [], {}
+    for part in parts:
+        try:
+            for group, configs in _groups(part, registry, named=len(parts) > 1):
+                groups.append(group)
+                for row, config in zip(group.rows, configs, strict=True):
+                    for seed in row.seeds:
+                        seeded = config.model_copy(update={"seed": seed})
+                        job = Job(row.cell, seeded, f"{group.title}, {row.label}, seed {seed}")
+                        jobs.setdefault((row.cell, seed), job)
+        except InputError as error:
+            raise InputError(f"{part.source}: {error}") from error
+    spec = whole.spec
+    manifest = Manifest(name=spec.name, description=spec.description, groups=tuple(groups))
+    return Plan(manifest, list(jobs.values()))
+
+
+def describe_values(values: Mapping[str, Any]) -> str:
+    """Settings as a label."""
+    return ", ".join(f"{key}={_shown(value)}" for key, value in values.items())
+
+
+def env_title(config: RunConfig) -> str:
+    args = config.env.args
+    return config.env.label + (f" ({describe_values(args)})" if args else "")
+
+
+def budget_unit(configs: Sequence[RunConfig]) -> str:
+    return "steps" if any(config.settings.steps for config in configs) else "episodes"
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"({describe_values(value)})"
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _overridden(part: Part, seeds: Any, preset: Any, settings: Mapping[str, Any]) -> Part:
+    spec = part.spec
+    changes = {"seeds": seeds, "preset": preset}
+    fields = spec.model_dump(exclude_unset=True)
+    fields |= {key: value for key, value in changes.items() if value is not None}
+    fields["settings"] = merge_layers(
+        [Layer(part.source, spec.settings), Layer("settings", settings)]
+    )
+    for key in spec.grid:
+        if _has_key(settings, key):
+            raise InputError(f"{key} is set, but the study's grid varies it. Leave one out.")
+    if preset is not None or settings:
+        fields["published"] = ()  # they describe the protocol as it was
+    return part._replace(spec=validate(StudySpec, fields, part.source))
+
+
+def _has_key(settings: Any, dotted: str) -> bool:
+    first, _, rest = dotted.partition(".")
+    if not isinstance(settings, Mapping) or first not in settings:
+        return False
+    return not rest or _has_key(settings[first], rest)
+
+
+def _check_size(source: str, specs: Sequence[StudySpec]) -> None:
+    rows = sum(spec.row_count for spec in specs)
+    runs = sum(spec.row_count * len(spec.seed_list) for spec in specs)
+    for count, limit, unit in ((rows, MAX_ROWS, "rows"), (runs, MAX_RUNS, "runs")):
+        if count > limit:
+            shown = f"{count:,}" if count < 10**12 else "over a trillion"
+            raise InputError(
+                f"{source}: makes {shown} {unit}: over {limit:,}, the limit. "
+                "Use a smaller grid or fewer seeds, or split the study."
+            )
+
+
+def _groups(part: Part, registry: Registry, named: bool) -> Iterator[tuple[Group, list[RunConfig]]]:
+    spec = part.spec
+    cells = list(_cells(part, registry))
+    figures = _match_published(spec, cells)
+    by_title: dict[str, dict[str, tuple[Row, RunConfig]]] = {}
+    for number, (config, point) in enumerate(cells):
+        agent, values = config.agent.name, describe_values(point)
+        title = f"{agent} on " * spec.per_agent + env_title(config)
+        label = values if values and spec.per_agent else ", ".join(filter(None, [agent, values]))
+        rows = by_title.setdefault(f"{spec.name}: " * named + title, {})
+        if label in rows:
+            raise InputError(
+                f"{label} appears twice for {title}. List each agent, environment and grid "
+                "value once, and give different agents different names."
+            )
+        row = Row(
+            label=label,
+            cell=cell_name(config),
+            actor=config.agent.actor,
+            seeds=tuple(spec.seed_list),
+            published=figures.get(number),
+        )
+        rows[label] = row, config
+    for title, rows in by_title.items():
+        configs = [config for _, config in rows.values()]
+        group = Group(
+            title=title,
+            metrics=tuple(dict.fromkeys(spec.metrics)) or default_metrics(budget_unit(configs)),
+            x_axis=spec.x_axis or budget_unit(configs),
+            solved_at=configs[0].solved_at,
+            rows=tuple(row for row, _ in rows.values()),
+        )
+        yield group, configs
+
+
+def _cells(part: Part, registry: Registry) -> Iterator[_Cell]:
+    spec = part.spec
+    agents = [registry.agent(agent, part.folder) for agent in spec.agents]
+    preset: Reference | None = spec.preset
+    if isinstance(preset, str):
+        preset = registry.locate("presets", preset, part.folder)
+    for env, agent, *values in itertools.product(spec.envs, agents, *spec.grid.values()):
+        point = dict(zip(spec.grid, values, strict=True))
+        config = plan_run(
+            agent,
+            env.id,
+            preset=preset,
+            settings=merge_layers([Layer("settings", spec.settings), Layer("grid", point)]),
+            env_args=env.args,
+            engine=spec.engine,
+            device=spec.device,
+            registry=registry,
+        )
+        yield _Cell(config, point)
+
+
+def _match_published(spec: StudySpec, cells: Sequence[_Cell]) -> dict[int, Figures]:
+    """Each published entry, by the number of its cell."""
+    matched: dict[int, Figures] = {}
+    for index, entry in enumerate(spec.published):
+        numbers = [
+            number
+            for number, (config, point) in enumerate(cells)
+            if fold(config.agent.name) == fold(entry.agent)
+            and fold(entry.env) in (fold(config.env.id), fold(env_title(config)))
+            and point == entry.grid
+        ]
+        if len(numbers) != 1 or numbers[0] in matched:
+            raise InputError(
+                f"published.{index}: must match one row, which no other entry matches. "
+                "Give the agent's name, the environment's full id and every grid value."
+            )
+        matched[numbers[0]] = Figures(seeds=entry.seeds, mean=entry.mean, sd=entry.sd)
+    return matched

@@ -1,0 +1,99 @@
+"""Statistics over seeds. Each gives NaN where the sample is too small for it."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+LEVEL = 0.05
+RESAMPLES = 2000
+
+
+class Moments(NamedTuple):
+    """`sd` is the population standard deviation, as the thesis gives it."""
+
+    n: int
+    mean: float
+    sd: float
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Moments":
+        if not values.size:
+            return cls(0, math.nan, math.nan)
+        return cls(values.size, float(values.mean()), float(values.std()))
+
+    @property
+    def sample_sd(self) -> float:
+        return self.sd * math.sqrt(self.n / (self.n - 1))
+
+
+def iqm(values: np.ndarray) -> float:
+    """The interquartile mean: of what is left without the lowest and highest quarter."""
+    return float(stats.trim_mean(values, 0.25)) if values.size else math.nan
+
+
+def iqm_interval(values: np.ndarray) -> tuple[float, float]:
+    """The 95% percentile bootstrap interval. The same values always give the same one."""
+    if values.size < 2:
+        return math.nan, math.nan
+    interval = stats.bootstrap(
+        (np.sort(values),),
+        lambda sample, axis: stats.trim_mean(sample, 0.25, axis=axis),
+        n_resamples=RESAMPLES,
+        batch=500,
+        confidence_level=1 - LEVEL,
+        method="percentile",
+        rng=0,
+    ).confidence_interval
+    return float(interval.low), float(interval.high)
+
+
+def welch(a: Moments, b: Moments) -> float:
+    """The two-sided p-value for equal means, without assuming equal spread."""
+    if min(a.n, b.n) < 2:
+        return math.nan
+    if a.sd == b.sd == 0:  # the limit of the test as both spreads vanish
+        return float(a.mean == b.mean)
+    test = stats.ttest_ind_from_stats(
+        a.mean, a.sample_sd, a.n, b.mean, b.sample_sd, b.n, equal_var=False
+    )
+    return float(test.pvalue)
+
+
+def brown_forsythe(a: np.ndarray, b: np.ndarray) -> float:
+    """The p-value for equal spread."""
+    if min(a.size, b.size) < 3:  # two values lie equally far from their median
+        return math.nan
+    if np.ptp(a) == np.ptp(b) == 0:
+        return 1.0
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return float(stats.levene(a, b, center="median").pvalue)
+
+
+def probability_of_improvement(a: np.ndarray, b: np.ndarray) -> float:
+    """The chance that a run of `a` scores above a run of `b`. A tie counts as half."""
+    if not (a.size and b.size):
+        return math.nan
+    return float(stats.mannwhitneyu(a, b, method="asymptotic").statistic) / (a.size * b.size)
+
+
+def percentile(value: float, among: np.ndarray) -> float:
+    """The share of `among` below `value`, from 0 to 100. A tie counts as half."""
+    return float(stats.percentileofscore(among, value, kind="mean")) if among.size else math.nan
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment. A NaN is no test, and does not count in the family."""
+    adjusted = np.array(p_values, float)
+    order = np.argsort(adjusted)[: np.count_nonzero(~np.isnan(adjusted))]
+    scaled = adjusted[order] * np.arange(order.size, 0, -1)
+    adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1)
+    return adjusted.tolist()
+
+
+def half_interval(sample_sd: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """Half the width of the 95% Student interval of a mean."""
+    return stats.t.ppf(1 - LEVEL / 2, n - 1) * sample_sd / np.sqrt(n)
