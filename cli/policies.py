@@ -1,12 +1,29 @@
-"""`qvkeras eval` and `qvkeras export`."""
+"""`qvkeras eval`, `qvkeras export` and `qvkeras serve`."""
 
+import os
+import signal
+import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import click
 
 from qvkeras.cli import options
-from qvkeras.cli.output import describe_score, print_fields, print_json, stdout_kept_clean
+from qvkeras.cli.output import (
+    complain,
+    describe_score,
+    print_fields,
+    print_json,
+    stdout_kept_clean,
+    visible,
+)
+from qvkeras.errors import InputError
+
+if TYPE_CHECKING:
+    from qvkeras.deploy.card import Card
+
+MEGABYTE = 1024 * 1024
 
 
 @click.command("eval")
@@ -15,17 +32,20 @@ from qvkeras.cli.output import describe_score, print_fields, print_json, stdout_
 @options.env_args
 @click.option("--episodes", type=int, help="Default: as many as in the run's final score.")
 @click.option("--seed", default=0, show_default=True, help="Episode n is seeded with this plus n.")
-@click.option("--max-steps", type=click.IntRange(min=1), help="Cut each episode here.")
+@click.option("--max-steps", type=int, help="Cut each episode here.")
 @click.option("--video", type=options.PATH, help="Film the first episode, as .gif or .mp4.")
 @options.as_json
 def evaluate(policy: Path, as_json: bool, **request: Any) -> None:
     """Score a run's best model, or an export, on the real environment."""
-    import qvkeras
-    from qvkeras.training.process import start_tensorflow
+    from qvkeras.deploy.evaluate import plan_evaluation
 
-    start_tensorflow(one_thread=True)
+    if request["video"]:
+        for driver in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame would look for real devices
+            os.environ.setdefault(driver, "dummy")
     with stdout_kept_clean():
-        score = qvkeras.evaluate(policy, **request)
+        evaluation = plan_evaluation(policy, **request)
+        _start_runtime(evaluation.policy.card)
+        score = evaluation.play()
     if as_json:
         print_json(score)
     else:
@@ -36,21 +56,91 @@ def evaluate(policy: Path, as_json: bool, **request: Any) -> None:
 @click.command()
 @click.argument("run", type=options.PATH)
 @click.option(
-    "--to", type=options.PATH, help="The model's folder. Default: saved_models/AGENT-ENV."
+    "--to",
+    type=options.PATH,
+    help="The model's folder. Default: saved_models/AGENT-ENV, plus -FORMAT if not savedmodel.",
 )
+@click.option(
+    "--format",
+    default="savedmodel",
+    metavar="savedmodel|keras|tflite|onnx|tf-agents",
+    help="Default: savedmodel.",
+)
+@click.option("--weights", default="best", metavar="best|last", help="Default: best.")
 @options.as_json
-def export(run: Path, to: Path | None, as_json: bool) -> None:
+def export(run: Path, to: Path | None, as_json: bool, **request: str) -> None:
     """Write a run's policy as the next version of a model."""
-    import qvkeras
+    from qvkeras.deploy.export import plan_export
     from qvkeras.training.process import start_tensorflow
 
-    start_tensorflow(one_thread=True)
     with stdout_kept_clean():
-        path = qvkeras.export(run, to)
+        planned = plan_export(run, to, **request)
+        start_tensorflow(one_thread=True)
+        path = planned.write()
     if as_json:
-        print_json({"path": str(path.absolute())})
+        card = planned.card
+        print_json({"path": str(path.absolute()), "format": card.format, "weights": card.weights})
     else:
         print_fields({"Exported": path})
 
 
-COMMANDS = [evaluate, export]
+@click.command(context_settings={"show_default": True})
+@click.argument("folder", metavar="[DIR]", type=options.PATH, default="saved_models")
+@click.option("--name", help="A single model's name in URLs. Default: its folder's.")
+@click.option("--host", default="127.0.0.1", help="0.0.0.0 opens it to the network.")
+@click.option("--port", default=8501, type=click.IntRange(0, 65535), help="0 takes a free one.")
+@click.option("--keep", default=3, type=click.IntRange(min=1), help="Versions to keep loaded.")
+@click.option("--max-batch", default=1024, type=click.IntRange(min=1), help="Observations.")
+@click.option("--max-body-mb", default=4, type=click.IntRange(min=1), help="A request's size.")
+def serve(
+    folder: Path,
+    name: str | None,
+    host: str,
+    port: int,
+    keep: int,
+    max_batch: int,
+    max_body_mb: int,
+) -> None:
+    """Serve exported policies over TF Serving's REST API.
+
+    DIR is one model's folder, or a folder of models. Default: saved_models.
+    """
+    from qvkeras.deploy.catalog import Catalog
+    from qvkeras.deploy.server import Limits, listen, make_app, make_server
+
+    catalog = Catalog(folder, name, keep, before_loading=_start_runtime)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # how a service is told to stop
+    _show_log()
+    with listen(host, port) as listener:
+        catalog.refresh()
+        if not catalog.models:
+            raise InputError(f"No version in {folder} loads. Export one, or name another folder.")
+        address = f"[{host}]" if ":" in host else host
+        for model in catalog.models:
+            url = f"http://{address}:{listener.getsockname()[1]}/v1/models/{quote(model)}"
+            click.echo(visible(f"Serving {url}"))
+        app = make_app(catalog, Limits(max_body_mb * MEGABYTE, max_batch))
+        make_server(app).run([listener])
+
+
+def _start_runtime(card: "Card") -> None:
+    from qvkeras.training.process import start_tensorflow
+
+    if card.needs_tensorflow:
+        start_tensorflow(one_thread=not card.is_large)
+
+
+def _show_log() -> None:
+    import logging
+
+    class Complaints(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            complain(self.format(record))
+
+    for name, level in (("qvkeras", logging.INFO), ("uvicorn", logging.ERROR)):
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [Complaints()], False
+        logger.setLevel(level)
+
+
+COMMANDS = [evaluate, export, serve]

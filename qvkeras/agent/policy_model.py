@@ -38,8 +38,12 @@ def policy_model(blueprint: Blueprint, models: Models) -> keras.Model:
 def _greedy_action(q_values: Symbolic, mask: Symbolic | None, spaces: Spaces) -> Symbolic:
     if mask is not None:
         q_values = ops.where(ops.not_equal(mask, 0), q_values, np.finfo("float32").min.item())
-    # The first index that is not beaten. `ops.argmax` would not run in LiteRT or ONNX.
+    # The first index that is not beaten. `ops.argmax` would not run in LiteRT or ONNX, nor
+    # would this sum in integers.
     beaten = ops.less(q_values, ops.max(q_values, axis=1, keepdims=True))
-    indices = np.arange(spaces.action_count, dtype="int32")
-    index = ops.min(ops.cast(beaten, "int32") * spaces.action_count + indices, axis=1)
+    indices = np.arange(spaces.action_count, dtype="float32")
+    ranks = ops.cast(beaten, "float32") * spaces.action_count + indices
+    index = ops.cast(ops.min(ranks, axis=1), "int32")
+    if not spaces.action_shape:
+        return ops.cast(index, "int64") + spaces.action_starts[0]
     return ops.cast(ops.take(spaces.actions.astype("int32"), index, axis=0), "int64")

@@ -1,41 +1,34 @@
-"""What an export says about itself: where it came from, and what it takes."""
+"""What an export says about itself: where it came from, what it takes, and its files' checksums."""
 
+import hashlib
 from pathlib import Path
 from typing import Any, Literal
 
-from qvkeras.envs.source import EnvSource
-from qvkeras.envs.spaces import Spaces
+from pydantic import Field
+
+from qvkeras.deploy.formats import Format, format_named
+from qvkeras.errors import InputError
 from qvkeras.files import write_json
-from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.documents import read_document
-from qvkeras.spec.model import Model, validate
-from qvkeras.spec.settings import Settings
-from qvkeras.training.config import RunConfig
+from qvkeras.spec.model import validate
+from qvkeras.training.config import FORMAT_VERSION, RunConfig
 from qvkeras.training.folder import MAX_CONFIG_BYTES, check_format_version
 
-FORMAT_VERSION = 1
 CARD_FILE = Path("assets.extra", "qvkeras.json")  # TensorFlow leaves this folder to its users
+RUN = "run"  # the format of a policy that is read straight from a run folder
 
 
-class Card(Model):
-    format_version: Literal[1] = FORMAT_VERSION  # type: ignore[assignment]
+class Card(RunConfig):
+    """The run's config, and what was exported of it."""
+
     format: str
-    agent: AgentSpec
-    env: EnvSource
-    seed: int
     weights: Literal["best", "last"]
     score: dict[str, Any] | None  # the run's final score, which only its best weights have
-    episode_cap: int
-    settings: Settings
-    spaces: Spaces
-    versions: dict[str, str]
+    sha256: dict[str, str] = Field({})  # of each of the model's files
 
     @classmethod
     def of(cls, config: RunConfig, **fields: Any) -> "Card":
-        shared = {name: value for name, value in config if name in cls.model_fields}
-        # An export travels, so it names no folder of the machine that made it.
-        env = config.env.model_copy(update={"folder": None})
-        return cls(**shared | {"format_version": FORMAT_VERSION, "env": env} | fields)
+        return cls(**dict(config) | fields)
 
     @classmethod
     def read(cls, export: Path) -> "Card":
@@ -44,6 +37,35 @@ class Card(Model):
         check_format_version(document, path, FORMAT_VERSION)
         return validate(cls, document, str(path))
 
+    @property
+    def stored_as(self) -> Format:
+        return format_named(self.format)
+
+    @property
+    def needs_tensorflow(self) -> bool:
+        return self.format == RUN or self.stored_as.extra is None
+
     def write(self, export: Path) -> None:
+        """After the model's own files."""
+        # An export travels, so it names no folder of the machine that made it.
+        env = self.env.model_copy(update={"folder": None})
+        card = self.model_copy(update={"env": env, "sha256": _checksums(export)})
         (export / CARD_FILE).parent.mkdir(exist_ok=True)
-        write_json(export / CARD_FILE, self.model_dump(mode="json"))
+        write_json(export / CARD_FILE, card.model_dump(mode="json"))
+
+    def check_files(self, export: Path) -> None:
+        """A damaged model may well load, and then answer wrongly."""
+        found = _checksums(export)
+        for name, checksum in self.sha256.items():
+            if found.get(name) != checksum:
+                fault = "damaged or incomplete" if name in found else "missing"
+                raise InputError(f"{export / name} is {fault}. Copy or export the model again.")
+
+
+def _checksums(export: Path) -> dict[str, str]:
+    checksums = {}
+    for path in sorted(filter(Path.is_file, export.rglob("*"))):
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+        checksums[path.relative_to(export).as_posix()] = digest.hexdigest()
+    return checksums

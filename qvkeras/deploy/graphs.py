@@ -1,0 +1,115 @@
+"""Running a policy in TensorFlow: from a run's weights, a SavedModel or a Keras file."""
+
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+from qvkeras.deploy.formats import SIGNATURE
+from qvkeras.envs.spaces import Spaces
+from qvkeras.errors import InputError
+from qvkeras.training.config import RunConfig
+from qvkeras.training.direct_call import DirectCall
+from qvkeras.training.folder import Weights
+from qvkeras.training.play import Arrays
+
+if TYPE_CHECKING:
+    import keras
+
+Tensors = Mapping[str, tf.Tensor]
+Graph = Callable[[Tensors], Tensors]  # the policy model, in any of its forms
+
+
+def input_specs(spaces: Spaces, batch_size: int | None = None) -> dict[str, tf.TensorSpec]:
+    return {
+        leaf.name: tf.TensorSpec((batch_size, *leaf.shape), leaf.dtype, leaf.name)
+        for leaf in spaces.leaves
+    }
+
+
+def traceable(model: Graph) -> tf.types.experimental.PolymorphicFunction:
+    return tf.function(lambda inputs: model(inputs), autograph=False)
+
+
+def model_with(config: RunConfig, weights: Weights) -> "keras.Model":
+    from qvkeras.agent.policy_model import policy_model
+    from qvkeras.training.engine import blueprint_of
+
+    blueprint = blueprint_of(config)
+    models = blueprint.build(config.seed)
+    try:
+        models.set_weights(weights)
+    except ValueError as error:
+        raise InputError(
+            "The run's weights do not fit the network in its config.json. Restore both from a copy."
+        ) from error
+    return policy_model(blueprint, models)
+
+
+def open_keras(file: Path) -> Graph:
+    import keras
+
+    return keras.saving.load_model(file.absolute(), compile=False, safe_mode=True)
+
+
+class SavedGraph:
+    def __init__(self, folder: Path) -> None:
+        self.root = tf.saved_model.load(str(folder.absolute()))  # owns the variables
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        return self.root.signatures[SIGNATURE](**inputs)
+
+
+class GraphRuntime:
+    """Batches run as in a run's final score. XLA compiles for each shape, so it gets only one."""
+
+    def __init__(self, open_graph: Callable[[], Graph], config: RunConfig) -> None:
+        with tf.device("CPU"):
+            self._graph = open_graph()
+        self._spaces, self._use_xla = config.spaces, not config.is_large
+        self._input_names = sorted(leaf.name for leaf in config.spaces.leaves)
+        self._output_names = ["action", "q_values"]
+        self._output_names += ["state_value"] if config.agent.heads_of("v") else []
+        self._any_batch = DirectCall(self._outputs, jit_compile=False, any_batch=True)
+        self._one: DirectCall | None = None
+        self._has_gpu = bool(tf.config.list_physical_devices("GPU"))
+        self._lock = threading.Lock()  # a DirectCall's first call changes it
+
+    def predict(self, inputs: Arrays) -> Arrays:
+        with self._lock:
+            return self._call(self._any_batch, inputs)
+
+    def predict_one(self, inputs: Arrays) -> Arrays:
+        with self._lock:
+            if self._one is None:
+                self._one = self._compiled(inputs) if self._use_xla else self._any_batch
+            return self._call(self._one, inputs)
+
+    def _call(self, function: DirectCall, inputs: Arrays) -> Arrays:
+        arrays = [inputs[name] for name in self._input_names]
+        if self._has_gpu:  # entering a device costs a good part of a call
+            with tf.device("CPU"):
+                outputs = function(*arrays)
+        else:
+            outputs = function(*arrays)
+        return dict(zip(self._output_names, outputs, strict=True))
+
+    def _outputs(self, *leaves: Any) -> list[tf.Tensor]:
+        outputs = self._graph(dict(zip(self._input_names, leaves, strict=True)))
+        return [outputs[name] for name in self._output_names]
+
+    def _compiled(self, inputs: Arrays) -> DirectCall:
+        specs = input_specs(self._spaces, batch_size=1)
+        function = tf.function(self._outputs, autograph=False)
+        traced = function.get_concrete_function(*(specs[name] for name in self._input_names))
+        # Handing the variables to each call would take as long as the rest of it.
+        frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
+        compiled = DirectCall(lambda *leaves: frozen(*leaves), jit_compile=True)
+        try:
+            self._call(compiled, inputs)
+        except tf.errors.InvalidArgumentError:  # a user's trunk may hold an op that XLA lacks
+            return self._any_batch
+        return compiled
