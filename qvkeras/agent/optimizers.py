@@ -10,7 +10,7 @@ from qvkeras.errors import InputError, suggest
 from qvkeras.spec.model import fold
 from qvkeras.spec.settings import Optimizer
 
-_CLASSES = {
+_CLASSES: dict[str, type[keras.Optimizer]] = {
     name.lower(): member
     for name, member in inspect.getmembers(keras.optimizers, inspect.isclass)
     if "learning_rate" in inspect.signature(member).parameters and member is not keras.Optimizer

@@ -34,16 +34,14 @@ class Numbers(NamedTuple):
 
 def without_numbers(settings: Settings) -> dict[str, Any]:
     """What is left of the settings to decide the compiled program."""
-    fixed = settings.model_dump(
-        exclude={
-            **dict.fromkeys(("gamma", "q_weight", "steps", "episodes"), True),
-            "exploration": {"epsilon", "temperature"},
-            "optimizer": {"learning_rate"},
-            "target_network": {"tau"},
-            "replay": {"beta"},
-        }  # type: ignore[arg-type]
-    )
-    return fixed
+    numbers: dict[str, Any] = {
+        **dict.fromkeys(("gamma", "q_weight", "steps", "episodes"), True),
+        "exploration": {"epsilon", "temperature"},
+        "optimizer": {"learning_rate"},
+        "target_network": {"tau"},
+        "replay": {"beta"},
+    }
+    return settings.model_dump(exclude=numbers)
 
 
 class Schedules:

@@ -160,7 +160,7 @@ def _image_axes(shape: tuple[int, ...], dtype: str, network: Network) -> tuple[i
         return (0, 1) if pixels and min(shape) >= smallest else ()
     if len(shape) not in (3, 4):
         return ()
-    layouts = {"last": (0, 1, 2), "first": (1, 2, 0)}
+    layouts: dict[str, tuple[int, ...]] = {"last": (0, 1, 2), "first": (1, 2, 0)}
     if len(shape) == 4:  # a stack of frames, which joins the channels
         layouts = {"last": (1, 2, 0, 3), "first": (2, 3, 0, 1)}
     if network.channels != "auto":

@@ -101,7 +101,7 @@ class Spaces(Model):
         if mask is None:  # a step that gives no mask forbids nothing
             return np.ones(self.action_count, bool)
         if self.action_shape and isinstance(mask, tuple):  # Gymnasium's form: one mask a dimension
-            return math.prod(np.ix_(*(np.asarray(part, int) for part in mask))).ravel()
+            return np.all(np.meshgrid(*mask, indexing="ij"), axis=0).ravel()
         if np.size(mask) != self.action_count:
             raise InputError(
                 f"The action_mask has {np.size(mask)} entries for {self.action_count} actions. "

@@ -53,7 +53,7 @@ def _cart_pole(state: tf.Tensor, action: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
     spin_change = (gravity * sin - cos * push) / inertia
     speed_change = push - pole_mass * half_length * spin_change * cos / total_mass
     state += dt * tf.stack([speed, speed_change, spin, spin_change], axis=-1)
-    fallen = (tf.abs(state[..., 0]) > 2.4) | (tf.abs(state[..., 2]) > math.radians(12))
+    fallen = (tf.abs(state[..., 0]) > 2.4) | (tf.abs(state[..., 2]) > 12 * math.tau / 360)
     return state, tf.ones_like(x), fallen
 
 

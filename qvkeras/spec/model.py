@@ -55,7 +55,7 @@ def choice(*options: str) -> BeforeValidator:
             return fold(value)
         raise ValueError(f"{_shown(value)} is not known here. {suggest(str(value), options)}")
 
-    schema = Annotated[str, Field(json_schema_extra={"enum": list(options)})]  # type: ignore[misc]
+    schema = Annotated[str, Field(json_schema_extra={"enum": list(options)})]
     return BeforeValidator(pick, json_schema_input_type=schema)
 
 

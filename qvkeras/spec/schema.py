@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from qvkeras.files import write_json
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.documents import Document
+from qvkeras.spec.registry import BUILT_IN
 from qvkeras.spec.settings import Settings
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -28,7 +30,7 @@ def agent_schema() -> Document:
 
 
 def preset_schema() -> Document:
-    schema = {"$schema": _DIALECT} | _layer_schema()
+    schema: Document = {"$schema": _DIALECT} | _layer_schema()
     schema["properties"] |= _FILE_KEYS | {"description": {"type": "string"}}
     return schema
 
@@ -46,3 +48,8 @@ def _layer_schema() -> Document:
     for part in (schema, *schema["$defs"].values()):
         part.pop("required", None)
     return schema | {"patternProperties": {r"\.": {}}}
+
+
+if __name__ == "__main__":
+    for kind, generate in {"agent": agent_schema, "preset": preset_schema}.items():
+        write_json(BUILT_IN / "schemas" / f"{kind}.json", generate())

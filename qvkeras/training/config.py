@@ -82,7 +82,8 @@ def plan_run(
     resolved = registry.settings(spec, preset or ("atari" if frames else "default"), overrides)
     with source.make() as probe:
         spaces = describe(probe, resolved, stacked_frames=frames)
-        limit, solved_at = time_limit(probe), probe.spec and probe.spec.reward_threshold
+        limit = time_limit(probe)
+        solved_at = probe.spec.reward_threshold if probe.spec else None
     _check_an_update_runs(resolved, limit)
     if isinstance(stop_at, str) and fold(stop_at) == "solved":
         if solved_at is None:

@@ -35,6 +35,7 @@ class Engine(ABC):
     """
 
     name: str
+    _block: int | None  # of the noise that is at hand
     _extra_noise = 0  # numbers a step that the engine itself needs
     _side_by_side = SIDE_BY_SIDE
 
@@ -44,6 +45,7 @@ class Engine(ABC):
         self.placement = placement
         fuse = as_is if placement.xla_gradients else with_xla
         self.agent = Agent(blueprint_of(config), config.settings, config.seed, trunk_weights, fuse)
+        self._noise_size = self.agent.noise_size + self._extra_noise
         self.policy = policy_model(self.agent.blueprint, self.agent.models)
         self._predict = DirectCall(self._outputs, jit_compile=False, any_batch=True)
         self._configure(config)
@@ -94,8 +96,8 @@ class Engine(ABC):
         """Take one step for each row of `noise[start:stop]`, or fewer."""
 
     def _configure(self, config: RunConfig) -> None:
-        self.config, self.seeds, self._block = config, Seeds(config.seed), -1
-        self._noise_size = self.agent.noise_size + self._extra_noise
+        self.config, self.seeds = config, Seeds(config.seed)
+        self._block = None
         self.real_player = GymnasiumPlayer(
             config.env.make,
             self._predict_arrays,

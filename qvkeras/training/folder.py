@@ -32,6 +32,7 @@ class RunFolder:
         self.summary_file = self.path / "summary.json"
         self.episodes_file = self.path / "episodes.csv"
         self.evaluations_file = self.path / "evaluations.csv"
+        self.logs = (self.episodes_file, self.evaluations_file)
         self.checkpoint_file = self.path / "checkpoint.npz"
         self.curve_file = self.path / "curve.png"
         self._lock_file = self.path / ".lock"

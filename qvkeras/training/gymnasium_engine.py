@@ -98,7 +98,8 @@ class GymnasiumEngine(Engine):
             except Exception as error:  # the environment is the user's code
                 raise RunFailed(f"The environment raised {error!r} at step {step:,}.") from error
             numbers = np.concatenate(((reward, terminal, ended), row, seen[0], following[0]))
-            [action] = self._observe[settings.learns_at(step)](numbers, *seen[1], *following[1])
+            observe = self._observe[settings.learns_at(step)]
+            action = int(observe(numbers, *seen[1], *following[1])[0])
             if period and step % period == 0:
                 self._copy()
             if action == DIVERGED or episodes >= episode_limit or time.monotonic() > deadline:

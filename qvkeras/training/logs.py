@@ -10,7 +10,6 @@ from statistics import fmean
 
 import tensorflow as tf
 
-from qvkeras.errors import InputError
 from qvkeras.training.events import Evaluated, Event, Progress, Row
 
 
@@ -20,10 +19,6 @@ class CsvLog:
     def __init__(self, path: Path, columns: Sequence[str], size: int = 0) -> None:
         self._path, self._columns = path, columns
         path.touch()
-        if path.stat().st_size < size:
-            raise InputError(
-                f"{path} is shorter than the checkpoint left it. Restore it from a copy."
-            )
         os.truncate(path, size)
         if not size:
             self.append([{column: column for column in columns}])

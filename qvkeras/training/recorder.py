@@ -109,6 +109,9 @@ class ResumableRecorder(Recorder):
             return
         sizes, repeated = checkpoint.restore(self._folder.checkpoint_file, self._trainer)
         self._check_budget_is_ahead()
+        for log, size in zip(self._folder.logs, sizes, strict=True):
+            if not log.exists() or log.stat().st_size < size:
+                raise InputError(f"{log} is shorter than the checkpoint left it. Restore it.")
         self._folder.summary_file.unlink(missing_ok=True)
         self._folder.write_config(self._engine.config)
         self._open_logs(sizes)

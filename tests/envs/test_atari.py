@@ -1,0 +1,65 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from qvkeras.agent.replay import Replay
+from qvkeras.envs.source import EnvSource
+from qvkeras.errors import InputError
+from qvkeras.training.config import plan_run
+from qvkeras.training.engines import make_engine
+
+
+@pytest.mark.parametrize(("env_id", "sticky"), [("ALE/Pong-v5", 0.25), ("PongNoFrameskip-v4", 0)])
+def test_ten_steps_are_forty_frames(env_id, sticky):
+    with EnvSource.of(env_id).make() as env:
+        observation, first = env.reset(seed=0)
+        last = [env.step(0)[-1] for _ in range(10)][-1]
+        assert env.unwrapped.ale.getFloat("repeat_action_probability") == sticky
+    assert last["episode_frame_number"] - first["episode_frame_number"] == 40
+    assert (observation.shape, observation.dtype) == ((4, 84, 84), np.uint8)
+
+
+def test_logs_hold_whole_games_while_learning_sees_lives_and_clipped_rewards(monkeypatch):
+    steps = []
+
+    class Spy(gym.Wrapper):
+        def step(self, action):
+            result = self.env.step(action)
+            steps.append((result[0], result[1], result[4]["lives"]))
+            return result
+
+    make = EnvSource.make
+    monkeypatch.setattr(EnvSource, "make", lambda source: Spy(make(source)))
+    config = plan_run(
+        "dqn", "ALE/SpaceInvaders-v5", settings={"replay.capacity": 3000, "n_step": 1}
+    )
+    engine = make_engine(config)
+    engine.begin()
+    while not engine.counts.episodes:
+        engine.advance(3000, 1)
+
+    stacks, rewards, lives = map(np.array, zip(*steps, strict=True))
+    [row] = engine.agent.tally.rows(0, 1)
+    assert (row["return"], row["length"], lives[-1]) == (rewards.sum(), len(steps), 0)
+    assert rewards.max() > 1
+    batch = engine.agent.replay.batch(np.arange(len(steps)), len(steps), 0.5)
+    np.testing.assert_array_equal(batch.reward, np.sign(rewards))
+    np.testing.assert_array_equal(batch.discount == 0, np.diff(lives, prepend=3) < 0)
+    np.testing.assert_array_equal(batch.next_observation["observation"], stacks)
+
+
+def test_a_million_transitions_take_about_seven_gigabytes():
+    config = plan_run("dqv", "ALE/Pong-v5", settings={"replay.capacity": 10**6})
+    assert 7056e6 < Replay.bytes_needed(config.spaces, config.settings) < 7500e6
+
+
+def test_the_estimate_is_what_is_allocated():
+    config = plan_run("dqv", "ALE/Pong-v5", settings={"replay.capacity": 2000})
+    rings = Replay(config.spaces, config.settings).rings(0).values()
+    allocated = sum(variable.numpy().nbytes for variable, _ in rings)
+    assert allocated == Replay.bytes_needed(config.spaces, config.settings) < 2000 * 7500
+
+
+def test_a_replay_that_cannot_fit_is_refused():
+    with pytest.raises(InputError, match=r"needs 7,3\d\d\.\d GB.*Lower replay.capacity"):
+        make_engine(plan_run("dqv", "ALE/Pong-v5", settings={"replay.capacity": 10**9}))

@@ -1,0 +1,87 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from qvkeras.training.config import plan_run
+from qvkeras.training.engines import make_engine
+from qvkeras.training.trainer import Trainer
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+
+# Small enough to learn a toy in a second, and independent of the default preset's tuning.
+QUICK = {
+    "extends": None,
+    "steps": 1500,
+    "gamma": 0.9,
+    "q_weight": 0.1,
+    "batch_size": 16,
+    "warmup_steps": 16,
+    "loss": "squared",
+    "optimizer": {"name": "adam", "learning_rate": 0.01},
+    "network": {"hidden": [16], "standardize": True},
+    "replay": {"capacity": 500},
+    "target_network": {"tau": 0.1},
+    "exploration": {"epsilon": 0.3},
+    "evaluation": {"every": 0, "episodes": 4, "final_episodes": 10},
+}
+
+
+def plan(agent, env, settings=None, **options):
+    return plan_run(agent, env, **{"preset": QUICK, "settings": settings} | options)
+
+
+def trained(agent, env, settings=None, **options):
+    """An engine after training, whose policy has the last weights."""
+    engine = make_engine(plan(agent, env, settings, **options))
+    engine.begin()
+    list(Trainer(engine).train())
+    engine.agent.models.set_weights(engine.agent.networks.get_weights())
+    return engine
+
+
+def predict(engine, **inputs):
+    outputs = engine.policy({name: np.asarray(value) for name, value in inputs.items()})
+    return {name: np.asarray(value) for name, value in outputs.items()}
+
+
+def start_command(*words, **options):
+    """The command line, in a process of its own that can import the toy environments."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "qvkeras", *map(str, words)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"PYTHONPATH": str(TESTS)},
+        **options,
+    )
+
+
+def run_command(*words, **options):
+    process = start_command(*words, **options)
+    return subprocess.CompletedProcess(words, *_finish(process))
+
+
+def _finish(process):
+    stdout, stderr = process.communicate(timeout=280)
+    return process.returncode, stdout, stderr
+
+
+def assert_same_weights(one, other, which="last"):
+    with (
+        np.load(Path(one, f"{which}.weights.npz")) as a,
+        np.load(Path(other, f"{which}.weights.npz")) as b,
+    ):
+        assert list(a) == list(b)
+        for name in a:
+            np.testing.assert_array_equal(a[name], b[name], err_msg=name)
+
+
+def assert_same_run(one, other):
+    assert_same_weights(one, other, "last")
+    assert_same_weights(one, other, "best")
+    for log in ("episodes.csv", "evaluations.csv"):
+        assert Path(one, log).read_text() == Path(other, log).read_text()

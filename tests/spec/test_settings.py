@@ -1,0 +1,75 @@
+from pathlib import Path
+
+import pytest
+
+from qvkeras.errors import InputError
+from qvkeras.spec.documents import parse_assignments
+from qvkeras.spec.layering import Layer
+from qvkeras.spec.registry import Registry
+
+
+def resolve(*assignments, agent="dqv2", preset="thesis"):
+    registry, overrides = Registry(), parse_assignments(assignments, "--set")
+    return registry.settings(registry.agent(agent), preset, [Layer("--set", overrides)])
+
+
+def test_later_layers_win():
+    assert resolve().replay.type == "uniform"
+    assert resolve(agent="sarsa").replay.type == "none"
+    settings = resolve("replay.type=Prioritized", agent="sarsa")
+    assert (settings.replay.type, settings.replay.capacity) == ("prioritized", 65536)
+
+
+def test_setting_one_of_two_alternatives_withdraws_the_other():
+    assert resolve("steps=1e3").episodes is None
+    assert resolve("target_network.period=7", preset="keras_rl").target_network.tau is None
+    assert resolve("exploration.epsilon.over=50").exploration.epsilon.decay is None
+    assert resolve("optimizer.name=sgd").optimizer.model_dump() == {
+        "name": "sgd",
+        "learning_rate": 1e-3,
+    }
+
+
+@pytest.mark.parametrize("text", ["[8, 4]", "8,4", "(8, 4)"])
+def test_layer_widths_as_people_type_them(text):
+    assert resolve(f"network.hidden={text}").network.hidden == (8, 4)
+
+
+def test_a_users_preset_starts_from_the_default():
+    Path("mine.json").write_text('{"gamma": 0.5}', encoding="utf-16")
+    assert resolve(preset="mine.json") == resolve("gamma=0.5", preset="default")
+
+
+@pytest.mark.parametrize("preset", ["thesis", "keras_rl"])
+def test_paper_presets_take_nothing_from_the_default(preset):
+    assert [layer.source for layer in Registry().preset(preset)] == [f"preset {preset}"]
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("gamma", "KEY=VALUE"),
+        ("gamma=1.5", "--set: gamma: .*less than or equal to 1, not 1.5"),
+        ("gamma=NaN", "gamma: .*finite"),
+        ("batch_size=true", "batch_size: must be a number"),
+        ("network.hiden=[3]", "network.hiden: unknown key. Did you mean 'hidden'"),
+        ("network.hidden=[5000]", "network.hidden.0: .*4096"),
+        ("network.hidden=" + "4096," * 4 + "4096", "the limit"),
+        ("exploration.epsilon=2", "exploration.epsilon: must stay between 0 and 1"),
+        ("q_weight.start=0", "q_weight.end: is missing"),
+        ("q_weight=1", "no gradient"),
+        ("replay.capacity=3", "at least batch_size"),
+        ("replay=3", "replay: must be an object"),
+        ("optimizer.learning_rate=0", "must be above 0"),
+        ("a." * 30 + "b=1", "limit of 16"),
+    ],
+)
+def test_a_bad_setting_names_its_place_and_cause(assignment, message):
+    with pytest.raises(InputError, match=message):
+        resolve(assignment)
+
+
+def test_the_faulty_layer_is_named():
+    Path("mine.json").write_text('{"replay": {"capacity": -1}}')
+    with pytest.raises(InputError, match=r"^mine.json: replay.capacity"):
+        resolve("replay.type=uniform", preset="mine.json")

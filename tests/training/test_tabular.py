@@ -1,0 +1,58 @@
+"""The tabular agents against the classical rules, written plainly."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import predict, trained
+
+ALPHA, GAMMA = 0.25, 0.9
+
+
+def replay_classically(name, steps):
+    q, v = np.zeros((16, 4)), np.zeros(16)
+    for (s, a, r, s2, terminal), (_, a2, *_) in zip(steps, [*steps[1:], (0, 0)], strict=True):
+        d = 0 if terminal else GAMMA
+        if name == "q_learning":
+            q[s, a] += ALPHA * (r + d * q[s2].max() - q[s, a])
+        elif name == "tabular_sarsa":
+            q[s, a] += ALPHA * (r + d * q[s2, a2] - q[s, a])
+        else:
+            ahead = q[s2].max() if "max" in name else v[s2]
+            v[s] += ALPHA * (r + d * ahead - (q[s, a] if name.endswith("2") else v[s]))
+            q[s, a] += ALPHA * (r + d * v[s2] - q[s, a])
+    return q, v
+
+
+@pytest.mark.parametrize("name", ["q_learning", "tabular_sarsa", "qv", "qv_max", "qv2", "qv_max2"])
+def test_updates_match_the_classical_rules(name):
+    steps = []
+
+    class Recorded(gym.Wrapper):
+        def step(self, action):
+            state = self.unwrapped.s
+            after, _, terminal, *rest = self.env.step(action)
+            reward = after / 10 - action / 4
+            steps.append((state, action, reward, after, terminal))
+            return after, reward, terminal, *rest
+
+    def make():
+        return Recorded(gym.make("FrozenLake-v1", max_episode_steps=10**6))
+
+    engine = trained(name, make, {"optimizer.learning_rate": ALPHA}, episodes=40)
+
+    outputs, (q, v) = predict(engine, observation=np.arange(16)), replay_classically(name, steps)
+    assert engine.counts.updates == len(steps) > 200
+    np.testing.assert_allclose(outputs["q_values"], q, atol=1e-5)
+    np.testing.assert_allclose(outputs.get("state_value", v), v, atol=1e-5)
+
+
+def test_q_learning_walks_the_cliffs_edge_and_sarsa_keeps_away():
+    rate = {"start": 0.5, "end": 0.05, "over": 20_000}
+    settings = {"optimizer.learning_rate": rate, "exploration.epsilon": 0.1, "gamma": 1}
+    settings |= {"evaluation.max_steps": 100, "steps": 25_000}
+    scores = [
+        trained(name, "CliffWalking-v1", settings).real_player.play([0]).mean
+        for name in ("q_learning", "tabular_sarsa")
+    ]
+    assert scores[0] == -13
+    assert scores[1] in (-15, -17)
