@@ -72,7 +72,7 @@ def measure_rounding(
     def nudged(array: np.ndarray) -> np.ndarray:
         if array.dtype != np.float32:
             return array
-        return array + np.spacing(array) * random.choice(np.float32([-1, 1]), array.shape)
+        return array + np.spacing(array) * random.choice([-1, 1], array.shape).astype(array.dtype)
 
     exact, errors = agent_with(weights)(inputs)[output], []
     for _ in range(ROUNDING_TRIALS):

@@ -30,7 +30,7 @@ def to_onnx(model: keras.Model, spaces: Spaces) -> bytes:
 def _call(layer: keras.Operation, *arguments: Any, **options: Any) -> Any:
     is_plain_layer_norm = (
         type(layer) is keras.layers.LayerNormalization
-        and layer.axis == [-1]
+        and layer.axis == [len(arguments[0].shape) - 1]
         and layer.center
         and layer.scale
         and not layer.rms_scaling

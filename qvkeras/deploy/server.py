@@ -180,5 +180,6 @@ async def _error(request: Request, error: Exception) -> Response:
 
 
 def _reply(data: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    content = orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY)
+    # The default is for ONNX Runtime's 64-bit integers, whose NumPy type orjson does not know.
+    content = orjson.dumps(data, default=lambda x: x.tolist(), option=orjson.OPT_SERIALIZE_NUMPY)
     return Response(content, status, headers, media_type="application/json")
