@@ -5,17 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from qvkeras.cli import options
+from qvkeras.cli import options, study_options
 from qvkeras.cli.output import print_fields, print_json, stdout_kept_clean
+from qvkeras.cli.tune import tune
 from qvkeras.errors import InputError, RunFailed
 from qvkeras.files import slug
 from qvkeras.spec.documents import Document, parse_assignments
 
 if TYPE_CHECKING:
     from qvkeras.study.plan import Plan
-
-jobs = click.option("--jobs", type=int, help="Worker processes. Default: one for each core.")
-scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
 
 
 @click.command()
@@ -31,8 +29,8 @@ scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this D
 @options.steps
 @options.episodes
 @options.settings
-@jobs
-@scheduler
+@study_options.jobs
+@study_options.scheduler
 @click.option("--out", type=options.PATH, help="The study's folder. Default: studies/NAME.")
 @click.option("--dry-run", is_flag=True, help="Check the study and list its rows. Train nothing.")
 @options.registry
@@ -131,4 +129,4 @@ def _report(folders: list[Path], as_json: bool, extra: Document, **choices: Any)
         print_report(made)
 
 
-COMMANDS = [study, report]
+COMMANDS = [study, report, tune]

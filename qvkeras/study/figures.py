@@ -169,7 +169,7 @@ def _fit_scale(axes: Axes, means: Sequence[np.ndarray]) -> None:
     """Values that blow up for one row would flatten all others on a linear axis."""
     sizes = [size for mean in means if (size := np.nanmedian(np.abs(mean))) > 0]
     if sizes and max(np.nanmax(np.abs(mean)) for mean in means) > 200 * min(sizes):
-        axes.set_yscale("symlog", linthresh=10 ** math.ceil(math.log10(min(sizes))))
+        axes.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(min(sizes))))
         axes.yaxis.get_major_locator().set_params(numticks=7)  # type: ignore[call-arg]
         axes.yaxis.set_major_formatter(lambda value, _: f"{value:.4g}".replace("e+0", "e"))
         axes.yaxis.set_minor_locator(NullLocator())

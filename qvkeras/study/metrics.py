@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qvkeras.errors import InputError, suggest
+from qvkeras.spec.model import fold
+
 Columns = Mapping[str, np.ndarray]
 
 
@@ -66,6 +69,12 @@ METRICS = {
         lambda logs: _mean(logs.episodes["mean_q"]),
     ),
 }
+
+
+def metric_named(name: str) -> str:
+    if fold(name) not in METRICS:
+        raise InputError(f"There is no metric {name!r}. {suggest(name, METRICS)}")
+    return fold(name)
 
 
 def default_metrics(budget_unit: str) -> tuple[str, ...]:

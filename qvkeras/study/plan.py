@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -62,21 +62,64 @@ def plan_study(
         preset = str(registry.locate("presets", preset).absolute())
     parts = [_overridden(p, seeds, preset, overrides) for p in included_parts(whole, registry)]
     _check_size(whole.source, [part.spec for part in parts])
-    groups, jobs = [], {}
+    groups = []
+    jobs: dict[tuple[str, int], Job] = {}
     for part in parts:
         try:
             for group, configs in _groups(part, registry, named=len(parts) > 1):
                 groups.append(group)
                 for row, config in zip(group.rows, configs, strict=True):
-                    for seed in row.seeds:
-                        seeded = config.model_copy(update={"seed": seed})
-                        job = Job(row.cell, seeded, f"{group.title}, {row.label}, seed {seed}")
-                        jobs.setdefault((row.cell, seed), job)
+                    for job in jobs_of(row, config, group.title):
+                        jobs.setdefault((job.cell, job.config.seed), job)
         except InputError as error:
             raise InputError(f"{part.source}: {error}") from error
     spec = whole.spec
     manifest = Manifest(name=spec.name, description=spec.description, groups=tuple(groups))
     return Plan(manifest, list(jobs.values()))
+
+
+def row_of(
+    config: RunConfig, label: str, seeds: Iterable[int], published: Figures | None = None
+) -> Row:
+    return Row(
+        label=label,
+        cell=cell_name(config),
+        actor=config.agent.actor,
+        seeds=tuple(seeds),
+        published=published,
+    )
+
+
+def group_of(
+    title: str,
+    rows: Sequence[tuple[Row, RunConfig]],
+    metrics: Sequence[str] = (),
+    x_axis: str | None = None,
+) -> Group:
+    unit = "steps" if any(config.settings.steps for _, config in rows) else "episodes"
+    return Group(
+        title=title,
+        metrics=tuple(dict.fromkeys(metrics)) or default_metrics(unit),
+        x_axis=x_axis or unit,
+        solved_at=rows[0][1].solved_at,
+        rows=tuple(row for row, _ in rows),
+    )
+
+
+def jobs_of(row: Row, config: RunConfig, title: str) -> list[Job]:
+    return [
+        Job(row.cell, config.model_copy(update={"seed": n}), f"{title}, {row.label}, seed {n}")
+        for n in row.seeds
+    ]
+
+
+def flat_values(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        is_group = isinstance(value, Mapping)
+        flat |= flat_values(value, f"{prefix}{key}.") if is_group else {prefix + key: value}
+    return flat
 
 
 def describe_values(values: Mapping[str, Any]) -> str:
@@ -87,10 +130,6 @@ def describe_values(values: Mapping[str, Any]) -> str:
 def env_title(config: RunConfig) -> str:
     args = config.env.args
     return config.env.label + (f" ({describe_values(args)})" if args else "")
-
-
-def budget_unit(configs: Sequence[RunConfig]) -> str:
-    return "steps" if any(config.settings.steps for config in configs) else "episodes"
 
 
 def _shown(value: Any) -> str:
@@ -108,18 +147,19 @@ def _overridden(part: Part, seeds: Any, preset: Any, settings: Mapping[str, Any]
         [Layer(part.source, spec.settings), Layer("settings", settings)]
     )
     for key in spec.grid:
-        if _has_key(settings, key):
+        if has_key(settings, key):
             raise InputError(f"{key} is set, but the study's grid varies it. Leave one out.")
     if preset is not None or settings:
         fields["published"] = ()  # they describe the protocol as it was
     return part._replace(spec=validate(StudySpec, fields, part.source))
 
 
-def _has_key(settings: Any, dotted: str) -> bool:
+def has_key(settings: Any, dotted: str) -> bool:
+    """Whether nested settings give this key, or something inside it."""
     first, _, rest = dotted.partition(".")
     if not isinstance(settings, Mapping) or first not in settings:
         return False
-    return not rest or _has_key(settings[first], rest)
+    return not rest or has_key(settings[first], rest)
 
 
 def _check_size(source: str, specs: Sequence[StudySpec]) -> None:
@@ -149,24 +189,10 @@ def _groups(part: Part, registry: Registry, named: bool) -> Iterator[tuple[Group
                 f"{label} appears twice for {title}. List each agent, environment and grid "
                 "value once, and give different agents different names."
             )
-        row = Row(
-            label=label,
-            cell=cell_name(config),
-            actor=config.agent.actor,
-            seeds=tuple(spec.seed_list),
-            published=figures.get(number),
-        )
-        rows[label] = row, config
+        rows[label] = row_of(config, label, spec.seed_list, figures.get(number)), config
     for title, rows in by_title.items():
-        configs = [config for _, config in rows.values()]
-        group = Group(
-            title=title,
-            metrics=tuple(dict.fromkeys(spec.metrics)) or default_metrics(budget_unit(configs)),
-            x_axis=spec.x_axis or budget_unit(configs),
-            solved_at=configs[0].solved_at,
-            rows=tuple(row for row, _ in rows.values()),
-        )
-        yield group, configs
+        group = group_of(title, list(rows.values()), spec.metrics, spec.x_axis)
+        yield group, [config for _, config in rows.values()]
 
 
 def _cells(part: Part, registry: Registry) -> Iterator[_Cell]:

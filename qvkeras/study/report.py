@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from qvkeras.errors import InputError, suggest
+from qvkeras.errors import InputError
 from qvkeras.files import atomic_write, slug, write_json
 from qvkeras.spec.documents import read_document
-from qvkeras.spec.model import fold
 from qvkeras.spec.registry import PathLike
 from qvkeras.study import formats
 from qvkeras.study.analysis import Analysis, Record, analyse
 from qvkeras.study.figures import Drawn, draw_group
 from qvkeras.study.folder import FORMAT_VERSION, StudyFolder, make_folder
-from qvkeras.study.metrics import METRICS
+from qvkeras.study.metrics import metric_named
 from qvkeras.study.results import read_group
 from qvkeras.study.sources import Source, Sources, find_sources
 from qvkeras.study.tables import Table, failure_tables, group_tables, published_tables
@@ -57,7 +56,7 @@ def report(*folders: PathLike, metrics: Sequence[str] = (), out: PathLike | None
     study = StudyFolder(folders[0])
     is_one_study = len(folders) == 1 and study.manifest_file.is_file()
     target = Path(out) if out else study.report if is_one_study else DEFAULT_FOLDER
-    earlier = earlier_files(target)
+    earlier = _earlier_files(target)
     groups = [read_group(_showing(source, metrics)) for source in sources.groups]
     analysis = analyse(groups)
     sections = [
@@ -74,7 +73,7 @@ def report(*folders: PathLike, metrics: Sequence[str] = (), out: PathLike | None
     return Report(target, [table for section in sections for table in section.tables], data)
 
 
-def earlier_files(folder: Path) -> set[Path]:
+def _earlier_files(folder: Path) -> set[Path]:
     """The files of the report in a folder. Refuses a folder that holds something else."""
     if (folder / INDEX).is_file():
         listed = read_document(folder / INDEX).get("report_files")
@@ -87,10 +86,7 @@ def earlier_files(folder: Path) -> set[Path]:
 
 
 def _showing(source: Source, metrics: Sequence[str]) -> Source:
-    for metric in metrics:
-        if fold(metric) not in METRICS:
-            raise InputError(f"There is no metric {metric!r}. {suggest(metric, METRICS)}")
-    chosen = tuple(dict.fromkeys(map(fold, metrics))) or source.group.metrics
+    chosen = tuple(dict.fromkeys(map(metric_named, metrics))) or source.group.metrics
     return source._replace(group=source.group.model_copy(update={"metrics": chosen}))
 
 

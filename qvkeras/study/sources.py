@@ -1,15 +1,14 @@
 """Finding what to report on: studies as their manifests give them, and loose runs by config."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from qvkeras.errors import InputError
-from qvkeras.study.folder import Group, Row, StudyFolder
+from qvkeras.study.folder import Group, StudyFolder
 from qvkeras.study.identity import cell_name, deciding_fields
-from qvkeras.study.metrics import default_metrics
-from qvkeras.study.plan import budget_unit, describe_values, env_title
+from qvkeras.study.plan import describe_values, env_title, flat_values, group_of, row_of
 from qvkeras.study.spec import MAX_RUNS
 from qvkeras.training.config import RunConfig
 from qvkeras.training.folder import RunFolder
@@ -22,6 +21,10 @@ class Source(NamedTuple):
 
     group: Group
     runs: list[dict[int, RunFolder]]
+
+    @classmethod
+    def within(cls, study: StudyFolder, group: Group) -> "Source":
+        return cls(group, [{n: study.run(row.cell, n) for n in row.seeds} for row in group.rows])
 
 
 class Sources(NamedTuple):
@@ -47,9 +50,8 @@ def find_sources(paths: Sequence[Path]) -> Sources:
     groups = []
     for study, manifest in zip(studies, manifests, strict=True):
         for group in manifest.groups:
-            runs = [{seed: study.run(row.cell, seed) for seed in row.seeds} for row in group.rows]
             title = f"{study.path}: " * (len(found) > 1) + group.title
-            groups.append(Source(group.model_copy(update={"title": title}), runs))
+            groups.append(Source.within(study, group.model_copy(update={"title": title})))
     groups += _loose_groups(loose)
     name = ", ".join([manifest.name for manifest in manifests] + ["Runs"] * bool(loose))
     return Sources(
@@ -76,25 +78,17 @@ def _loose_groups(runs: Sequence[RunFolder]) -> Iterator[Source]:
         if config.seed not in seeds or not seeds[config.seed].summary_file.exists():
             seeds[config.seed] = run
     for title, cells in by_title.items():
-        configs = [config for config, _ in cells.values()]
+        labels = _labels([config for config, _ in cells.values()])
         rows = [
-            Row(label=label, cell=cell, actor=config.agent.actor, seeds=tuple(sorted(seeds)))
-            for label, (cell, (config, seeds)) in zip(_labels(configs), cells.items(), strict=True)
+            (row_of(config, label, sorted(seeds)), config)
+            for label, (config, seeds) in zip(labels, cells.values(), strict=True)
         ]
-        unit = budget_unit(configs)
-        group = Group(
-            title=title,
-            metrics=default_metrics(unit),
-            x_axis=unit,
-            solved_at=configs[0].solved_at,
-            rows=tuple(rows),
-        )
-        yield Source(group, [seeds for _, seeds in cells.values()])
+        yield Source(group_of(title, rows), [seeds for _, seeds in cells.values()])
 
 
 def _labels(configs: Sequence[RunConfig]) -> list[str]:
     """Each agent's name, with whatever tells its rows apart."""
-    fields = [_flat(deciding_fields(config)) for config in configs]
+    fields = [flat_values(deciding_fields(config)) for config in configs]
     varied: dict[str, set[str]] = {}
     first: dict[str, dict[str, Any]] = {}
     for config, own in zip(configs, fields, strict=True):
@@ -110,12 +104,3 @@ def _labels(configs: Sequence[RunConfig]) -> list[str]:
         seen[label] += 1
         labels.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
     return labels
-
-
-def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= (
-            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat

@@ -4,11 +4,11 @@ import json
 import sys
 import tempfile
 import threading
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from functools import cache
 from typing import TYPE_CHECKING
 
-from qvkeras.errors import InputError, RunFailed
+from qvkeras.errors import RunFailed
 from qvkeras.study.folder import CRASHED
 from qvkeras.training.config import FORMAT_VERSION, RunConfig, library_versions
 from qvkeras.training.folder import RunFolder
@@ -34,17 +34,17 @@ def train_run(config_json: str) -> Files:
         folder = RunFolder(scratch)
         folder.write_config(config)
         try:
-            with suppress(RunFailed):  # the summary says so
-                Recorder(engine, folder).run()
+            Recorder(engine, folder).run()
         except Exception as error:  # the environment is the user's code
-            _engines.cache_clear()
-            return crash_files(config, error)
+            # A divergence would only repeat itself, and the summary already tells of it.
+            if not isinstance(error, RunFailed) or error.__cause__ is not None:
+                return crash_files(config, error)
         return {path.name: path.read_bytes() for path in folder.path.iterdir()}
 
 
 def crash_files(config: RunConfig, cause: BaseException | str) -> Files:
     """The folder of a run that ended without results."""
-    if isinstance(cause, BaseException) and not isinstance(cause, InputError):
+    if not isinstance(cause, str | RunFailed):
         cause = f"{type(cause).__name__}: {cause}"
     summary = {
         "format_version": FORMAT_VERSION,
