@@ -1,8 +1,11 @@
 """`qvkeras eval`, `qvkeras export` and `qvkeras serve`."""
 
+import logging
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -109,9 +112,7 @@ def serve(
     from qvkeras.deploy.server import Limits, listen, make_app, make_server
 
     catalog = Catalog(folder, name, keep, before_loading=_start_runtime)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # how a service is told to stop
-    _show_log()
-    with listen(host, port) as listener:
+    with _as_a_service(), listen(host, port) as listener:
         catalog.refresh()
         if not catalog.models:
             raise InputError(f"No version in {folder} loads. Export one, or name another folder.")
@@ -130,17 +131,26 @@ def _start_runtime(card: "Card") -> None:
         start_tensorflow(one_thread=not card.is_large)
 
 
-def _show_log() -> None:
-    import logging
+class _Complaints(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(self.format(record))
 
-    class Complaints(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            complain(self.format(record))
 
-    for name, level in (("qvkeras", logging.INFO), ("uvicorn", logging.ERROR)):
-        logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [Complaints()], False
-        logger.setLevel(level)
+@contextmanager
+def _as_a_service() -> Iterator[None]:
+    """Log to stderr, and take SIGTERM as an orderly request to stop."""
+    with ExitStack() as undo:
+        previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        undo.callback(signal.signal, signal.SIGTERM, previous)
+        for name, level in (("qvkeras", logging.INFO), ("uvicorn", logging.ERROR)):
+            logger, handler = logging.getLogger(name), _Complaints()
+            undo.callback(setattr, logger, "propagate", logger.propagate)
+            undo.callback(logger.setLevel, logger.level)
+            undo.callback(logger.removeHandler, handler)
+            logger.propagate = False  # TensorFlow may give the root logger a handler too
+            logger.setLevel(level)
+            logger.addHandler(handler)
+        yield
 
 
 COMMANDS = [evaluate, export, serve]

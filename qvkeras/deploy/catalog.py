@@ -72,8 +72,7 @@ class Catalog:
             stored = Stored.export_at(path)
             self._before_loading(stored.card)
             policy = stored.load()
-            for size in (1, 2):  # each has its own graph, which no request should wait for
-                policy.answer(probes(stored.card.spaces, {}, size))
+            policy.answer(probes(stored.card.spaces, {}, count=1))
         except Exception as error:  # whatever is wrong with one version, the others go on
             log.warning("Not loading %s version %d: %s", name, number, error)
             return _Attempt(stamp, last.policy if last else None)

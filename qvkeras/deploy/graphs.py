@@ -64,7 +64,11 @@ class SavedGraph:
 
 
 class GraphRuntime:
-    """Batches run as in a run's final score. XLA compiles for each shape, so it gets only one."""
+    """`predict` runs the plain graph, as a run's final score does. `predict_one` uses XLA.
+
+    XLA compiles for each shape, and never frees what it compiled. So it gets only one shape, and
+    the server, which may load any number of versions, does without it.
+    """
 
     def __init__(self, open_graph: Callable[[], Graph], config: RunConfig) -> None:
         with tf.device("CPU"):

@@ -125,7 +125,7 @@ class _Checker:
 
     def batch(self, value: Any) -> np.ndarray:
         array = _numbers(self._name, value)
-        if not array.size:
+        if array.shape[:1] == (0,):
             raise InputError(f"{self._name} is empty. Give at least one observation.")
         if not array.ndim or array.shape[1:] != self._shape:
             found = f"each has the shape {array.shape[1:]}" if array.ndim else "it is no batch"

@@ -1,5 +1,6 @@
 """Loading a trained policy, and acting with it. TensorFlow loads only where a format needs it."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,32 +22,36 @@ class Policy:
     """A greedy policy. `card` says where it came from. Threads may share one."""
 
     def __init__(self, card: Card, runtime: Runtime) -> None:
-        self.card, self.inputs, self._runtime = card, Inputs(card.spaces), runtime
+        self.card, self._inputs, self._runtime = card, Inputs(card.spaces), runtime
         self.predict = runtime.predict  # the bare model: it checks nothing
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The best legal action, ready for `env.step`. A batch of observations gives an array."""
-        inputs, batched = self.inputs.of_observation(observation, action_mask)
-        actions = self.answer(inputs)["action"]
+        outputs, batched = self._outputs(observation, action_mask)
+        actions = outputs["action"]
         if batched:
             return actions
         return actions.item() if actions.ndim == 1 else actions[0]
 
     def q_values(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         """The value of every action, legal or not. A batch gives a row for each observation."""
-        inputs, batched = self.inputs.of_observation(observation, action_mask)
-        q_values = self.answer(inputs)["q_values"]
-        return q_values if batched else q_values[0]
+        outputs, batched = self._outputs(observation, action_mask)
+        return outputs["q_values"] if batched else outputs["q_values"][0]
 
-    def answer(self, inputs: Arrays) -> Arrays:
-        """All of the model's outputs, for a batch that came from `self.inputs`."""
-        is_one = len(next(iter(inputs.values()))) == 1
-        outputs = self._runtime.predict_one(inputs) if is_one else self.predict(inputs)
-        if not all_finite(outputs["q_values"]):
-            raise InputError(
-                "The Q values overflow for this observation. Its numbers are far too large."
-            )
-        return outputs
+    def answer(self, columns: Mapping[str, Any]) -> Arrays:
+        """All of the model's outputs, from a batch for each of its inputs' names."""
+        return _finite(self.predict(self._inputs.of_batch(columns)))
+
+    def _outputs(self, observation: Any, action_mask: Any) -> tuple[Arrays, bool]:
+        inputs, batched = self._inputs.of_observation(observation, action_mask)
+        outputs = self.predict(inputs) if batched else self._runtime.predict_one(inputs)
+        return _finite(outputs), batched
+
+
+def _finite(outputs: Arrays) -> Arrays:
+    if not all_finite(outputs["q_values"]):
+        raise InputError("The Q values overflow: the observation's numbers are far too large.")
+    return outputs
 
 
 class Stored(NamedTuple):

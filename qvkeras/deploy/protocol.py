@@ -25,9 +25,8 @@ def predict(policy: Policy, body: bytes, max_batch: int) -> Json:
         columns = _named(request["inputs"], leaves)
         for column in columns.values():
             _check_batch_size(column, max_batch)
-    inputs = policy.inputs.of_batch(columns)
+    outputs = policy.answer(columns)
     _refuse_booleans(columns, leaves)
-    outputs = policy.answer(inputs)
     if "inputs" in request:
         return {"outputs": outputs}
     rows = range(len(outputs["action"]))
@@ -135,6 +134,6 @@ def _refuse_booleans(columns: Mapping[str, Any], leaves: tuple[Leaf, ...]) -> No
 
 def _has_boolean(values: list[Any]) -> bool:
     """`values` is known to have a regular shape."""
-    if isinstance(values[0], list):
+    if values and isinstance(values[0], list):
         return any(map(_has_boolean, values))
     return bool in map(type, values)

@@ -120,6 +120,8 @@ class _Api:
 
     def _model(self, request: Request) -> Model:
         name, models = request.path_params["name"], self._catalog.models
+        if ":" in name:  # a GET of NAME:predict matches the route for status
+            raise HTTPException(405, headers={"Allow": "POST"})
         if name not in models:
             raise _Refusal(404, f"There is no model {name[:100]!r}. There are: {sorted(models)}.")
         return models[name]

@@ -98,9 +98,9 @@ def test_any_number_of_batch_sizes_takes_two_graphs(monkeypatch):
 
     monkeypatch.setattr(graphs.DirectCall, "_first_call", counted)
     policy = qvkeras.load(make_run("run", "mlp"))
-    for size in [*range(1, 40), 1]:
-        assert policy.act(np.zeros((size, 4))).shape == (size,)
-    assert traced == [1, 2]
+    for size in range(2, 40):
+        assert policy.act(np.zeros((size, 4))).tolist() == [policy.act(np.zeros(4))] * size
+    assert traced == [2, 1]
 
 
 def test_eval_repeats_the_final_score_of_an_environment_from_a_function(cli):

@@ -166,6 +166,11 @@ def test_a_bad_request_gets_its_cause_and_no_action(client, model, body, status,
     assert message in reply.json()["error"]
 
 
+def test_predict_takes_only_post(client):
+    reply = client.get(f"{CAR}:predict")
+    assert reply.status_code == 405 and "POST /v1/models/NAME:predict" in reply.json()["error"]
+
+
 def test_a_body_that_never_ends_is_given_up(client, monkeypatch):
     monkeypatch.setattr(server, "BODY_SECONDS", 0.05)
     with closing(http.client.HTTPConnection("127.0.0.1", client.base_url.port)) as connection:
