@@ -1,28 +1,17 @@
 """Where runs are trained: processes on this machine, or a Dask cluster."""
 
-import os
-import shutil
-import signal
-import tempfile
-import threading
-import time
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
-from typing import Any, Protocol
+from typing import Protocol
 
 import loky
-import psutil
 
-from qvkeras.errors import InputError, import_extra
-from qvkeras.study.identity import module_file
-from qvkeras.study.worker import Files, crash_files, train_run
+from qvkeras.errors import InputError
+from qvkeras.study.cluster import DaskExecutor
+from qvkeras.study.local import LocalExecutor
+from qvkeras.study.worker import Files
 from qvkeras.training.config import RunConfig
 
 MAX_JOBS = 256
-CONNECT_SECONDS = 10
-KILLED = "Its worker process died: it was killed, or ran out of memory."
 
 
 class Executor(Protocol):
@@ -40,136 +29,3 @@ def open_executor(jobs: int | None, scheduler: str | None) -> Executor:
     if jobs is not None and not 1 <= jobs <= MAX_JOBS:
         raise InputError(f"jobs must be between 1 and {MAX_JOBS}, not {jobs}.")
     return LocalExecutor(jobs or loky.cpu_count())
-
-
-class LocalExecutor:
-    """One pool for each worker: a death breaks a whole pool, and must cost only one run."""
-
-    def __init__(self, jobs: int) -> None:
-        self._jobs = jobs
-        self._pools: dict[int, loky.ProcessPoolExecutor] = {}
-        self._scratch = tempfile.TemporaryDirectory(prefix="qvkeras-", ignore_cleanup_errors=True)
-
-    def train(self, configs: Sequence[RunConfig]) -> Iterator[tuple[int, Files]]:
-        backlog = Backlog(configs)
-        running: dict[Future[Files], tuple[int, int]] = {}
-
-        def feed(worker: int) -> None:
-            if (index := backlog.take(worker)) is not None:
-                running[self._submit(worker, configs[index])] = worker, index
-
-        for worker in range(self._jobs):
-            feed(worker)
-        while running:
-            # Results come first, so that a refusal from one worker loses none from another.
-            done = wait(running, return_when=FIRST_COMPLETED).done
-            for future in sorted(done, key=lambda future: future.exception() is not None):
-                worker, index = running.pop(future)
-                files = _files_of(future, configs[index], loky.BrokenProcessPool)
-                feed(worker)
-                yield index, files
-
-    def close(self) -> None:
-        for pool in self._pools.values():
-            pool.shutdown(kill_workers=True)
-        self._scratch.cleanup()
-
-    def _submit(self, worker: int, config: RunConfig) -> Future[Files]:
-        if worker in self._pools:
-            with suppress(loky.BrokenProcessPool):
-                return self._pools[worker].submit(train_run, config.model_dump_json())
-        self._pools[worker] = loky.ProcessPoolExecutor(
-            max_workers=1,
-            initializer=_serve_parent,
-            initargs=(os.getpid(), self._scratch.name),
-            env={"OPENBLAS_NUM_THREADS": "1"},
-        )
-        return self._submit(worker, config)
-
-
-class Backlog:
-    """Keeps each worker on one agent and environment, whose program it has already compiled."""
-
-    def __init__(self, configs: Sequence[RunConfig]) -> None:
-        self._waiting: dict[str, deque[int]] = {}
-        self._served: dict[int, str] = {}
-        for index, config in enumerate(configs):
-            self._waiting.setdefault(config.label, deque()).append(index)
-
-    def take(self, worker: int) -> int | None:
-        if not self._waiting:
-            return None
-        label = self._served.get(worker)
-        if label not in self._waiting:
-            served = list(self._served.values())
-            label = min(self._waiting, key=lambda x: (served.count(x), -len(self._waiting[x])))
-            self._served[worker] = label
-        index = self._waiting[label].popleft()
-        if not self._waiting[label]:
-            del self._waiting[label]
-        return index
-
-
-class DaskExecutor:
-    def __init__(self, address: str) -> None:
-        self._dask = import_extra("distributed", "dask")
-        try:
-            self._client = self._dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"No Dask scheduler answers at {address}: {error}. "
-                "Start one, and give its address as tcp://HOST:PORT."
-            ) from error
-
-    def train(self, configs: Sequence[RunConfig]) -> Iterator[tuple[int, Files]]:
-        self._upload_modules(configs)
-        # Falling priorities keep a program's runs together, so that a worker compiles it once.
-        order = sorted(range(len(configs)), key=lambda index: configs[index].label)
-        running = {
-            self._client.submit(
-                train_run, configs[index].model_dump_json(), pure=False, priority=-rank
-            ): index
-            for rank, index in enumerate(order)
-        }
-        for future in self._dask.as_completed(list(running), loop=self._client.loop):
-            index = running.pop(future)
-            files = _files_of(future, configs[index], self._dask.KilledWorker)
-            future.release()
-            yield index, files
-
-    def close(self) -> None:
-        self._client.close()
-
-    def _upload_modules(self, configs: Sequence[RunConfig]) -> None:
-        """Send along environments that are one file. A package must be installed on the workers."""
-        for env in {config.env.id: config.env for config in configs}.values():
-            path = module_file(env)
-            if path is not None and path.stem == env.id.rpartition(":")[0]:
-                self._client.upload_file(str(path), load=False)
-
-
-def _files_of(future: Any, config: RunConfig, death: type[Exception]) -> Files:
-    try:
-        return future.result()
-    except InputError as error:
-        raise InputError(f"{config.agent.name} on {config.env.id}: {error}") from error
-    except death:
-        return crash_files(config, KILLED)
-    except Exception as error:
-        return crash_files(config, error)
-
-
-def _serve_parent(parent_id: int, scratch: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
-    os.dup2(2, 1)  # what an environment prints must not spoil the parent's stdout
-    tempfile.tempdir = scratch
-    threading.Thread(target=_exit_with, args=(parent_id, scratch), daemon=True).start()
-
-
-def _exit_with(parent_id: int, scratch: str) -> None:
-    with suppress(psutil.NoSuchProcess):
-        parent = psutil.Process(parent_id)
-        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.5)
-    shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(1)

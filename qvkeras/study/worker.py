@@ -1,14 +1,11 @@
 """Training one run in a worker process. A config goes in, and the run's files come out."""
 
 import json
-import sys
 import tempfile
-import threading
-from contextlib import redirect_stdout
 from functools import cache
 from typing import TYPE_CHECKING
 
-from qvkeras.errors import RunFailed
+from qvkeras.errors import InputError, RunFailed
 from qvkeras.study.folder import CRASHED
 from qvkeras.training.config import FORMAT_VERSION, RunConfig, library_versions
 from qvkeras.training.folder import RunFolder
@@ -19,16 +16,17 @@ if TYPE_CHECKING:
 
 Files = dict[str, bytes]
 
-# A Dask worker may have several threads, and an engine serves one run at a time.
-_ONE_RUN = threading.Lock()
 _versions = cache(library_versions)
 
 
 def train_run(config_json: str) -> Files:
     """Raises `InputError` if the config cannot be built. Any other fault is in the summary."""
     config = RunConfig.model_validate_json(config_json).model_copy(update={"versions": _versions()})
-    with _ONE_RUN, redirect_stdout(sys.stderr), tempfile.TemporaryDirectory() as scratch:
-        engine = _engines().engine_for(config)
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            engine = _engines().engine_for(config)
+        except InputError as error:
+            raise InputError(f"{config.agent.name} on {config.env.id}: {error}") from error
         from qvkeras.training.recorder import Recorder
 
         folder = RunFolder(scratch)

@@ -7,8 +7,8 @@ import pytest
 from study_fixtures import TINY, tiny_study, write_study
 
 from qvkeras.spec.registry import BUILT_IN
-from qvkeras.study.executors import Backlog
 from qvkeras.study.identity import cell_name
+from qvkeras.study.local import Backlog
 from qvkeras.study.plan import plan_study
 from qvkeras.study.spec import study_schema
 

@@ -12,8 +12,8 @@ import psutil
 import pytest
 from study_fixtures import TINY, results_of, tiny_study, write_study
 
-from qvkeras.study.executors import KILLED
 from qvkeras.study.folder import needs_training
+from qvkeras.study.local import KILLED
 from qvkeras.study.runner import run_study
 from qvkeras.training.folder import RunFolder
 
@@ -95,7 +95,9 @@ def test_one_worker_two_workers_and_dask_agree():
         one = all_results(run_study(study, jobs=1, out="one").folder)
         two = all_results(run_study(study, jobs=2, out="two").folder)
         dask = all_results(run_study(study, scheduler=cluster.scheduler_address, out="dask").folder)
-        assert Path(cluster.workers[0].worker_dir, module.name).is_file()
+        with cluster.get_client() as client:
+            folders = client.run(lambda dask_worker: dask_worker.local_directory).values()
+        assert [Path(folder, module.name).is_file() for folder in folders] == [True, True]
     assert len(one) == 4
     assert one == two == dask
 
