@@ -38,14 +38,18 @@ class StudyProgress:
             complain(f"{event.folder}: {event.total:,} runs, {event.reused:,} already done")
             self._bar.update(self._task, total=event.total, completed=event.reused)
             self._bar.start()
-            self._started_at = self._printed_at = time.monotonic()
+            self._printed_at = time.monotonic()
             return
         if "error" in event.summary:
             self._bar.console.print(visible(f"Failed: {event.name}: {event.summary['error']}"))
         self._trained += 1
         now, done = time.monotonic(), self._reused + self._trained
-        left = (now - self._started_at) / self._trained * (self._total - done)
-        line = f"{done:,}/{self._total:,} runs, about {timedelta(seconds=round(left))} left"
+        line = f"{done:,}/{self._total:,} runs"
+        if self._trained == 1:
+            self._first_at = now  # the workers' start-up says nothing about the runs to come
+        elif now - self._first_at >= LINE_SECONDS:
+            left = (now - self._first_at) / (self._trained - 1) * (self._total - done)
+            line += f", about {timedelta(seconds=round(left))} left"
         self._bar.update(self._task, completed=done, description=line)
         if self._bar.disable and now - self._printed_at >= LINE_SECONDS:
             complain(line)

@@ -105,7 +105,8 @@ def _results(group: Group, summary: Sequence[Record], runs: Sequence[Record]) ->
         done, asked = finished.count(row.label), len(row.seeds)
         rows[row.label] = [row.label, str(done) if done == asked else f"{done} of {asked}"]
     for r in summary:
-        rows[r["row"]] += [number(r["mean"]), number(r["sd"], r["mean"] or r["sd"])]
+        spread = number(r["sd"], r["mean"] or r["sd"]) if r["n"] > 1 else MISSING
+        rows[r["row"]] += [number(r["mean"]), spread]
     meanings = " ".join(f"{metric.title}: {metric.meaning}." for metric in metrics)
     note = f"Mean and population standard deviation over seeds. {meanings}"
     titles = [title for metric in metrics for title in (metric.title, metric.spread_title)]
