@@ -2,7 +2,9 @@
 
 import difflib
 import importlib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 from types import ModuleType
 
 
@@ -20,6 +22,12 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+def describe_exception(error: BaseException) -> str:
+    """An error in the user's own code, with the place that a traceback would end at."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error!r} ({Path(frame.filename).name}, line {frame.lineno})"
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from qvkeras.agent.exploration import ActionValues, draw
+from qvkeras.agent.exploration import NOTHING_HELD, ActionValues, choose
 from qvkeras.agent.fusing import Fuse, as_is
 from qvkeras.agent.learner import Learner
 from qvkeras.agent.models import Blueprint
@@ -38,6 +38,7 @@ class Position(NamedTuple):
     episodes: tf.Tensor  # finished ones
     updates: tf.Tensor
     action: tf.Tensor  # chosen, and not yet taken
+    held: tf.Tensor  # the action that exploration may repeat
 
 
 class Agent:
@@ -53,7 +54,7 @@ class Agent:
         self._fuse = fuse
         self.blueprint, self._settings, spec = blueprint, settings, blueprint.spec
         self.models = blueprint.build(seed, trunk_weights)
-        self._position = tf.Variable(tf.zeros(len(Position._fields), tf.int64))
+        self._position = tf.Variable(Position(0, 0, 0, 0, NOTHING_HELD), dtype=tf.int64)
         self._observation = {
             name: tf.Variable(tf.zeros(*part)) for name, part in blueprint.spaces.parts.items()
         }
@@ -111,12 +112,12 @@ class Agent:
 
         `noise` holds `noise_size` float64 numbers in [0, 1). Returns whether all is still finite.
         """
-        before, exploration, next_action = self._fuse(self._record)(outcome, noise[0], learns)
+        before, exploration, committed = self._fuse(self._record)(outcome, noise[0], learns)
         if isinstance(learns, bool):
             statistics = self._learn(noise[2:]) if learns else self.tally.no_update()
         else:
             statistics = tf.cond(learns, lambda: self._learn(noise[2:]), self.tally.no_update)
-        self._fuse(self._act)(outcome, noise[1], next_action)
+        self._fuse(self._act)(outcome, noise[1], committed)
         finite = self.tally.add(before, exploration, outcome.reward, statistics, outcome.ended)
         if VECTOR in outcome.observation:
             finite &= tf.reduce_all(tf.math.is_finite(outcome.observation[VECTOR]))
@@ -126,32 +127,36 @@ class Agent:
         self, outcome: Outcome, uniform: tf.Tensor, learns: bool | tf.Tensor
     ) -> tuple[Position, tf.Tensor, tf.Tensor]:
         before, exploration = self.position, self._numbers().exploration
-        self._position.assign_add([1, tf.cast(outcome.ended, "int64"), tf.cast(learns, "int64"), 0])
+        ended, learns = tf.cast(outcome.ended, tf.int64), tf.cast(learns, tf.int64)
+        self._position.assign_add(Position(1, ended, learns, 0, 0))
         self.networks.encoder.watch(self._observation, before.steps + 1)
-        next_action = (
-            self._choose(outcome.observation, uniform) if self._commits else tf.constant(0)
+        choice = (
+            self._choose(outcome.observation, uniform) if self._commits else tf.zeros(2, "int64")
         )
-        self.replay.add(before.steps, self._transition(outcome, next_action), outcome.following)
-        return before, exploration, next_action
+        self.replay.add(before.steps, self._transition(outcome, choice[0]), outcome.following)
+        return before, exploration, choice
 
-    def _act(self, outcome: Outcome, uniform: tf.Tensor, next_action: tf.Tensor) -> None:
-        def choose() -> tf.Tensor:
+    def _act(self, outcome: Outcome, uniform: tf.Tensor, committed: tf.Tensor) -> None:
+        def anew() -> tf.Tensor:
             return self._choose(outcome.following, uniform)
 
-        action = tf.cond(outcome.ended, choose, lambda: next_action) if self._commits else choose()
-        self._commit(outcome.following, action)
+        choice = tf.cond(outcome.ended, anew, lambda: committed) if self._commits else anew()
+        self._commit(outcome.following, choice)
 
     def _numbers(self) -> Numbers:
         return self._schedules.at(*self.position[:2])
 
     def _choose(self, observation: Observation, uniform: tf.Tensor) -> tf.Tensor:
-        batch = {name: part[None] for name, part in observation.items()}
-        return draw(self.learner.policy(batch, self.position.action[None])[0], uniform)[0]
+        """The next `action` and `held`, side by side."""
+        values = self.learner.acting_values({name: x[None] for name, x in observation.items()})
+        level, held = self._numbers().exploration, tf.cast(self.position.held[None], tf.int32)
+        choice = choose(self._settings.exploration, level, values, held, uniform[None])
+        return tf.cast(tf.concat(choice, axis=0), tf.int64)
 
-    def _commit(self, observation: Observation, action: tf.Tensor) -> None:
+    def _commit(self, observation: Observation, choice: tf.Tensor) -> None:
         for name, variable in self._observation.items():
             variable.assign(observation[name])
-        self._position.assign(self.position._replace(action=tf.cast(action, tf.int64)))
+        self._position.assign(self.position._replace(action=choice[0], held=choice[1]))
 
     def _transition(self, outcome: Outcome, next_action: tf.Tensor) -> Transition:
         reward, terminal = outcome.reward, outcome.terminated

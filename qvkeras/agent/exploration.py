@@ -4,6 +4,8 @@ import tensorflow as tf
 
 from qvkeras.spec.settings import Exploration
 
+NOTHING_HELD = -1
+
 
 class ActionValues:
     """Q(s, ·) for a batch of states. Illegal actions never win."""
@@ -22,6 +24,9 @@ class ActionValues:
     def argmax(self) -> tf.Tensor:
         return tf.argmax(self.masked, axis=1, output_type=tf.int32)
 
+    def is_best(self) -> tf.Tensor:
+        return self.masked >= self.max()[:, None]
+
     def at(self, action: tf.Tensor) -> tf.Tensor:
         # Indexing by a run-time action inside an XLA loop can hang the process.
         return self.expectation(self.one_hot(action))
@@ -33,18 +38,34 @@ class ActionValues:
         return tf.one_hot(action, self.q.shape[1])
 
 
-def probabilities(
-    settings: Exploration, level: tf.Tensor, values: ActionValues, previous_action: tf.Tensor
-) -> tf.Tensor:
+def probabilities(settings: Exploration, level: tf.Tensor, values: ActionValues) -> tf.Tensor:
     """π(·|s) for a batch. `level` is epsilon or the temperature."""
     if settings.type == "boltzmann":
         return tf.nn.softmax((values.masked - values.max()[:, None]) / level)
-    greedy = _evenly(values.masked >= values.max()[:, None])
-    exploring = _evenly(values.legal)
-    if settings.repeat:
-        again = settings.repeat * values.one_hot(previous_action) * tf.cast(values.legal, "float32")
-        exploring = again + (1 - tf.reduce_sum(again, axis=1, keepdims=True)) * exploring
-    return (1 - level) * greedy + level * exploring
+    return (1 - level) * _evenly(values.is_best()) + level * _evenly(values.legal)
+
+
+def choose(
+    settings: Exploration,
+    level: tf.Tensor,
+    values: ActionValues,
+    held: tf.Tensor,
+    uniform: tf.Tensor,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """An action for each state of a batch, and the action now held, or `NOTHING_HELD`.
+
+    With `repeat`, a random action is held for a stretch of steps. Single random steps cancel out
+    in tasks with momentum. Stretches start rarely enough that epsilon stays their share of steps.
+    """
+    if settings.type == "boltzmann" or not settings.repeat:
+        return draw(probabilities(settings, level, values), uniform)[0], held
+    again = settings.repeat * values.one_hot(held) * tf.cast(values.legal, tf.float32)
+    free = 1 - tf.reduce_sum(again, axis=1, keepdims=True)
+    start = level * (1 - settings.repeat) / (1 - level * settings.repeat)
+    greedy = free * (1 - start) * _evenly(values.is_best())
+    exploring = again + free * start * _evenly(values.legal)
+    index, count = draw(tf.concat([greedy, exploring], axis=1), uniform)[0], values.q.shape[1]
+    return index % count, tf.maximum(index - count, NOTHING_HELD)
 
 
 def draw(weights: tf.Tensor, uniform: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

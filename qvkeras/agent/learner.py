@@ -69,11 +69,13 @@ class Learner:
             self._networks.move_copies(self._numbers().tau)
         return updates
 
-    def policy(self, observation: Observation, previous_action: tf.Tensor) -> tf.Tensor:
+    def acting_values(self, observation: Observation) -> ActionValues:
+        return _q(self._networks, self._spec.actor, observation)
+
+    def policy(self, observation: Observation) -> tf.Tensor:
         """π(·|s) of the acting head under exploration, for a batch."""
-        values = _q(self._networks, self._spec.actor, observation)
         level = self._numbers().exploration
-        return probabilities(self._settings.exploration, level, values, previous_action)
+        return probabilities(self._settings.exploration, level, self.acting_values(observation))
 
     def _update(self, name: str, batch: Batch, importance: tf.Tensor | float) -> Update:
         head, networks = self._spec.heads[name], self._networks
@@ -124,7 +126,7 @@ class _Step:
         return self._networks.values(self._source, self._batch.next_observation, lagging=True)[:, 0]
 
     def next_policy(self) -> tf.Tensor:
-        return self._learner.policy(self._batch.next_observation, self._batch.last_action)
+        return self._learner.policy(self._batch.next_observation)
 
 
 def _q(

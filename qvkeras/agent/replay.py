@@ -32,7 +32,6 @@ class Batch(NamedTuple):
     discount: tf.Tensor
     next_observation: Observation
     next_action: tf.Tensor
-    last_action: tf.Tensor  # the one that led to `next_observation`
 
 
 class Replay:
@@ -111,13 +110,8 @@ class Replay:
         else:
             observation = {part: first[f"now/{part}"] for part in self._parts}
             next_observation = {part: last[f"next/{part}"] for part in self._parts}
-        action, next_action, last_action = (
-            tf.cast(column, tf.int32)
-            for column in (first["action"], last["next_action"], last["action"])
-        )
-        return Batch(
-            observation, action, reward, discount, next_observation, next_action, last_action
-        )
+        action, next_action = (tf.cast(a, tf.int32) for a in (first["action"], last["next_action"]))
+        return Batch(observation, action, reward, discount, next_observation, next_action)
 
     def rings(self, count: int) -> dict[str, tuple[tf.Variable, int]]:
         """The large variables, each with how many of its rows hold data."""

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from qvkeras.envs.spaces import MASK, Leaf, Spaces
-from qvkeras.errors import InputError
+from qvkeras.errors import InputError, describe_exception
 from qvkeras.spec.settings import Network, Settings
 
 MAX_ACTIONS = 10_000
@@ -26,7 +26,13 @@ def describe(env: gym.Env, settings: Settings, *, stacked_frames: bool = False) 
     """The spaces of `env`. Resets it once, to see whether it gives an action mask."""
     starts, counts = _action_ranges(env.action_space)
     actions = math.prod(counts)
-    observation, info = env.reset(seed=0)
+    try:
+        observation, info = env.reset(seed=0)
+    except Exception as error:  # the environment is the user's code
+        raise InputError(
+            f"The environment's reset(seed=0) must return (observation, info), but gave "
+            f"{describe_exception(error)}."
+        ) from error
     leaves: list[Leaf] = []
     for path, space in _walk(env.observation_space, ()):
         if len(leaves) == MAX_LEAVES:

@@ -1,13 +1,14 @@
 """Where a run's environments come from: a Gymnasium id, or the caller's function."""
 
 import importlib
+import json
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from qvkeras.envs import atari
 from qvkeras.errors import InputError, import_extra, suggest
@@ -22,6 +23,15 @@ class EnvSource(Model):
     folder: str | None = None  # where the module of a `module:Id` was found
     from_function: bool = False  # then `id` is only a label
     factory: EnvFactory | None = Field(None, exclude=True)
+
+    @field_validator("args")
+    @classmethod
+    def _check_storable(cls, args: dict[str, Any]) -> dict[str, Any]:
+        try:
+            json.dumps(args, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"must be JSON values: {error}. Or pass env as a function.") from error
+        return args
 
     @classmethod
     def of(cls, env: str | EnvFactory, args: Mapping[str, Any] | None = None) -> "EnvSource":

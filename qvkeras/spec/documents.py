@@ -57,7 +57,9 @@ def parse_assignments(assignments: Iterable[str], option: str) -> Document:
         if not key or not equals:
             raise InputError(f"{option} {assignment}: write it as KEY=VALUE.")
         try:
-            parsed[key] = json.loads(_LITERALS.get(text.casefold(), text))
+            parsed[key] = (
+                None if text == "None" else json.loads(_LITERALS.get(text.casefold(), text))
+            )
         except RecursionError as error:
             raise _too_deep(f"{option} {key}") from error
         except ValueError:

@@ -51,8 +51,8 @@ def choice(*options: str) -> BeforeValidator:
     """Accept one of these words, however it is capitalised."""
 
     def pick(value: Any) -> str:
-        if isinstance(value, str) and fold(value) in options:
-            return fold(value)
+        if (word := fold(str(value))) in options:
+            return word
         raise ValueError(f"{_shown(value)} is not known here. {suggest(str(value), options)}")
 
     schema = Annotated[str, Field(json_schema_extra={"enum": list(options)})]

@@ -140,7 +140,9 @@ class TargetNetwork(Model):
 class Exploration(Model):
     type: Annotated[str, choice("epsilon_greedy", "boltzmann")] = "epsilon_greedy"
     epsilon: Scheduled = 0.1
-    repeat: Fraction = Field(0.0, description="The chance that exploring repeats the last action.")
+    repeat: Annotated[float, Field(ge=0, lt=1), NUMERIC] = Field(
+        0.0, description="The chance that a random action is held for one more step."
+    )
     temperature: Scheduled = 1.0
 
     @property

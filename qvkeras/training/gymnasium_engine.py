@@ -17,12 +17,12 @@ from qvkeras.agent.agent import Outcome
 from qvkeras.agent.networks import Observation
 from qvkeras.agent.packing import Packing
 from qvkeras.envs.spaces import MASK, VECTOR
-from qvkeras.errors import InputError, RunFailed
+from qvkeras.errors import RunFailed
 from qvkeras.training.config import RunConfig
 from qvkeras.training.direct_call import DirectCall
 from qvkeras.training.engine import Engine
 from qvkeras.training.hardware import Placement
-from qvkeras.training.play import check_separate, is_terminal, no_legal_action
+from qvkeras.training.play import check_separate, environment_failure, is_terminal, no_legal_action
 
 SLICE_SECONDS = 0.25  # how long progress and Ctrl-C may have to wait
 DIVERGED = -1  # in place of an action
@@ -84,7 +84,7 @@ class GymnasiumEngine(Engine):
             check_separate(config.env.make, self._env)
 
     def _run(self, noise: np.ndarray, start: int, stop: int, episode_limit: int) -> bool:
-        step, episodes, _, action = self.agent.counts()
+        step, episodes, _, action, _ = self.agent.counts()
         settings, deadline = self.config.settings, time.monotonic() + SLICE_SECONDS
         period = settings.copy_period
         for row in noise[start:stop]:
@@ -93,10 +93,8 @@ class GymnasiumEngine(Engine):
                 reward, terminal, ended, seen = self._take(action)
                 episodes += ended
                 following = self._reset(episodes) if ended else seen
-            except (InputError, RunFailed, MemoryError):
-                raise
-            except Exception as error:  # the environment is the user's code
-                raise RunFailed(f"The environment raised {error!r} at step {step:,}.") from error
+            except Exception as error:
+                raise environment_failure(error, f"at step {step:,}") from error
             numbers = np.concatenate(((reward, terminal, ended), row, seen[0], following[0]))
             observe = self._observe[settings.learns_at(step)]
             action = int(observe(numbers, *seen[1], *following[1])[0])

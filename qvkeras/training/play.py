@@ -8,7 +8,7 @@ import numpy as np
 
 from qvkeras.envs.atari import LIFE_LOST
 from qvkeras.envs.spaces import MASK, Spaces
-from qvkeras.errors import InputError, RunFailed
+from qvkeras.errors import InputError, RunFailed, describe_exception
 from qvkeras.spec.settings import Settings
 
 SIDE_BY_SIDE = 20  # copies of an environment that may be costly to hold
@@ -87,56 +87,84 @@ class GymnasiumPlayer(Player):
             self._envs.pop().close()
 
     def _wave(self, seeds: Sequence[int]) -> Episodes:
-        count, settings = len(seeds), self._settings
+        count = len(seeds)
         self._envs += [self._make_env() for _ in range(count - len(self._envs))]
         inputs = {
             leaf.name: np.zeros((count, *leaf.shape), leaf.dtype) for leaf in self._spaces.leaves
         }
-
-        def show(row: int, observation: Any, info: Mapping[str, Any]) -> None:
-            for name, value in self._spaces.read(observation, info).items():
-                inputs[name][row] = value
-
-        for row, seed in enumerate(seeds):
-            show(row, *self._envs[row].reset(seed=seed))
+        episodes = [_Episode(self._envs[row], row, self._settings) for row in range(count)]
+        self._show(inputs, episodes, _Episode.reset, seeds)
         outputs = self._predict(inputs)
         first_q = _best_q(inputs, outputs)
         first_v = outputs.get("state_value", np.full(count, np.nan))
-        returns, obtained, discounts = [0.0] * count, [0.0] * count, [1.0] * count
-        lengths, playing = [self._cap] * count, list(range(count))
-        for step in range(1, self._cap + 1):
+        playing = episodes
+        while playing and playing[0].length < self._cap:
             self.each_step()
-            if MASK in inputs and not inputs[MASK][playing].any(axis=1).all():
+            if MASK in inputs and not inputs[MASK][[e.row for e in playing]].any(axis=1).all():
                 raise no_legal_action()
             actions = outputs["action"]
-            actions = actions.tolist() if actions.ndim == 1 else actions
-            for row in playing[:]:
-                observation, reward, terminated, truncated, info = self._envs[row].step(
-                    actions[row]
-                )
-                show(row, observation, info)
-                reward = float(reward)
-                returns[row] += reward
-                obtained[row] += discounts[row] * (
-                    max(-1.0, min(reward, 1.0)) if settings.clip_rewards else reward
-                )
-                terminal = is_terminal(settings, terminated, info) or (
-                    truncated and settings.truncation == "terminal"
-                )
-                discounts[row] *= 0.0 if terminal else settings.gamma
-                if terminated or truncated:
-                    lengths[row] = step
-                    playing.remove(row)
+            self._show(
+                inputs, playing, _Episode.step, actions if actions.ndim > 1 else actions.tolist()
+            )
+            playing = [episode for episode in playing if not episode.ended]
             outputs = self._predict(inputs)
-            if not playing:
-                break
+        returns, lengths, ended, obtained, discounts = map(
+            np.array,
+            zip(
+                *((e.total, e.length, e.ended, e.obtained, e.discount) for e in episodes),
+                strict=True,
+            ),
+        )
         if not np.isfinite(returns).all():
             raise RunFailed("The environment gave a reward that is not finite during evaluation.")
-        rest = np.where(np.array(discounts) > 0, discounts * _best_q(inputs, outputs), 0.0)
-        cut = np.isin(np.arange(count), playing)
-        return Episodes(
-            np.array(returns), np.array(lengths), cut, first_q, first_v, obtained + rest
+        rest = np.where(discounts > 0, discounts * _best_q(inputs, outputs), 0.0)
+        return Episodes(returns, lengths, ~ended, first_q, first_v, obtained + rest)
+
+    def _show(
+        self, inputs: Arrays, episodes: list["_Episode"], move: Callable[..., Any], arguments: Any
+    ) -> None:
+        """Move each episode by its own argument, and put what it then sees in its row."""
+        try:
+            for episode in episodes:
+                seen = move(episode, arguments[episode.row])
+                for name, value in self._spaces.read(*seen).items():
+                    inputs[name][episode.row] = value
+        except Exception as error:
+            raise environment_failure(error, "during evaluation") from error
+
+
+class _Episode:
+    """One episode's raw return, and its discounted return as learning would see it."""
+
+    def __init__(self, env: gym.Env, row: int, settings: Settings) -> None:
+        self._env, self.row, self._settings = env, row, settings
+        self.total, self.length, self.ended = 0.0, 0, False
+        self.obtained, self.discount = 0.0, 1.0
+
+    def reset(self, seed: int) -> tuple[Any, Mapping[str, Any]]:
+        return self._env.reset(seed=seed)
+
+    def step(self, action: Any) -> tuple[Any, Mapping[str, Any]]:
+        observation, raw_reward, terminated, truncated, info = self._env.step(action)
+        settings, reward = self._settings, float(raw_reward)
+        self.total += reward
+        self.length += 1
+        self.ended = bool(terminated or truncated)
+        self.obtained += self.discount * (
+            max(-1, min(reward, 1)) if settings.clip_rewards else reward
         )
+        cut_short = truncated and settings.truncation == "terminal"
+        self.discount *= (
+            0 if cut_short or is_terminal(settings, terminated, info) else settings.gamma
+        )
+        return observation, info
+
+
+def environment_failure(error: Exception, when: str) -> Exception:
+    """What to raise in place of an error that came out of the user's environment."""
+    if isinstance(error, InputError | RunFailed | MemoryError):
+        return error
+    return RunFailed(f"The environment raised {describe_exception(error)} {when}.")
 
 
 def is_terminal(settings: Settings, terminated: bool, info: Mapping[str, Any]) -> bool:

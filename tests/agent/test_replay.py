@@ -46,7 +46,7 @@ def n_step(seen, first, n):
         reward, discount = reward + discount * r, discount * GAMMA * (not terminal)
         if ended:
             break
-    return seen[first][0], reward, discount, after, last, last + 1
+    return seen[first][0], reward, discount, after, last + 1
 
 
 def samples(frames, settings, longest, seed):
@@ -77,7 +77,6 @@ def samples(frames, settings, longest, seed):
             stacks[0],
             *columns,
             stacks[1],
-            batch.last_action.numpy(),
             batch.next_action.numpy(),
         ]
         yield transitions[: number + 1], batch.action.numpy(), list(zip(*columns, strict=True))

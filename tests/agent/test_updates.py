@@ -93,7 +93,7 @@ CASES = [
 def batch():
     floats = [tf.constant(x, tf.float32) for x in (S, R, D, S2)]
     a, a2 = tf.constant(A, tf.int32), tf.constant(A2, tf.int32)
-    return Batch({"vector": floats[0]}, a, floats[1], floats[2], {"vector": floats[3]}, a2, a)
+    return Batch({"vector": floats[0]}, a, floats[1], floats[2], {"vector": floats[3]}, a2)
 
 
 def make_agent(spec, **settings):

@@ -71,7 +71,9 @@ def test_the_best_model_is_exported_when_training_later_collapses():
     assert qvkeras.load(run.saved_model).act(0) == 1
 
 
-@pytest.mark.parametrize(("then", "cause"), [("nan", "diverged"), ("raise", "the gearbox broke'.")])
+@pytest.mark.parametrize(
+    ("then", "cause"), [("nan", "diverged"), ("raise", "the gearbox broke.*toy_envs.py, line .*")]
+)
 def test_a_failure_names_the_step_and_keeps_the_best_model(then, cause):
     with pytest.raises(
         qvkeras.RunFailed, match=f"{cause} at step 251.*best model until then is kept"
