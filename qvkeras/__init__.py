@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from qvkeras.deploy.export import export
     from qvkeras.deploy.policy import Policy, load
     from qvkeras.runs import Run, resume, train
+    from qvkeras.study.report import report
+    from qvkeras.study.runner import run_study
+    from qvkeras.study.tune import tune
     from qvkeras.training.events import Evaluated, Notice, Progress, Started
 
 __all__ = [
@@ -28,8 +31,11 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "report",
     "resume",
+    "run_study",
     "train",
+    "tune",
 ]
 
 _HOMES = {
@@ -37,6 +43,9 @@ _HOMES = {
     "deploy.export": ["export"],
     "deploy.policy": ["Policy", "load"],
     "runs": ["Run", "resume", "train"],
+    "study.report": ["report"],
+    "study.runner": ["run_study"],
+    "study.tune": ["tune"],
     "training.events": ["Evaluated", "Notice", "Progress", "Started"],
 }
 

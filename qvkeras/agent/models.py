@@ -5,26 +5,24 @@ Everything is a stock Keras layer or op, so a saved model opens without qvkeras.
 
 import math
 import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 from keras import layers, ops
 
-from qvkeras.envs.spaces import LARGE_IMAGE_SIDE, MASK, VECTOR, Leaf, Spaces
+from qvkeras.agent.encoder import Symbolic, encoder_model, flatten, join
+from qvkeras.envs.spaces import LARGE_IMAGE_SIDE, Spaces
 from qvkeras.errors import InputError
 from qvkeras.spec.agent import AgentSpec, Head
 from qvkeras.spec.settings import MAX_PARAMETERS, Network
 
 LEAKY_SLOPE = 0.01
-STANDARD_LIMIT = 10.0  # standardized inputs are clipped here
 # (filters, kernel, stride) for each convolution, then the width of the Dense layer.
 NATURE_CNN = ([(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512)  # Mnih et al. 2015
 SMALL_CNN = ([(16, 3, 1)], 128)  # Young and Tian 2019
 
-Symbolic = Any
 Weights = dict[str, list[np.ndarray]]  # by the name of the model
 
 
@@ -54,22 +52,32 @@ class Blueprint(NamedTuple):
     own_trunk: dict[str, Any] | None = None  # a serialized Keras layer
 
     def build(self, seed: int, trunk_weights: Sequence[np.ndarray] = ()) -> Models:
-        with _seeded(seed):
-            encoder = _encoder(self.spaces, self.network)
-            trunk = None
-            if self.network.shared_trunk:
-                inputs = _inputs_like(encoder)
-                trunk = keras.Model(inputs, [self._trunk(inputs, trunk_weights)], name="trunk")
-            heads = {}
-            for name, head in self.spec.heads.items():
-                inputs = _inputs_like(trunk or encoder)
-                features = inputs[0] if trunk else self._trunk(inputs, trunk_weights)
-                heads[name] = keras.Model(inputs, self._head(head, features), name=f"head_{name}")
+        return _Builder(self, seed, trunk_weights).build()
+
+
+class _Builder:
+    def __init__(
+        self, blueprint: Blueprint, seed: int, trunk_weights: Sequence[np.ndarray]
+    ) -> None:
+        self.spec, self.network, self.spaces, self.own_trunk = blueprint
+        self._trunk_weights = trunk_weights
+        # Left alone, Keras would seed each layer from Python's global generator.
+        self._seeds = random.Random(seed)
+
+    def build(self) -> Models:
+        encoder, trunk, heads = encoder_model(self.spaces, self.network), None, {}
+        if self.network.shared_trunk:
+            inputs = _inputs_like(encoder)
+            trunk = keras.Model(inputs, [self._trunk(inputs)], name="trunk")
+        for name, head in self.spec.heads.items():
+            inputs = _inputs_like(trunk or encoder)
+            features = inputs[0] if trunk else self._trunk(inputs)
+            heads[name] = keras.Model(inputs, self._head(head, features), name=f"head_{name}")
         return Models(encoder, trunk, heads)
 
-    def _trunk(self, inputs: list[Symbolic], weights: Sequence[np.ndarray]) -> Symbolic:
+    def _trunk(self, inputs: list[Symbolic]) -> Symbolic:
         if self.own_trunk is not None:
-            return _apply_own_trunk(self.own_trunk, inputs, weights)
+            return _apply_own_trunk(self._seeded(self.own_trunk), inputs, self._trunk_weights)
         features = join([self._cnn(x) if len(x.shape) == 4 else x for x in inputs])
         return self._hidden(features, self.network.hidden)
 
@@ -77,11 +85,9 @@ class Blueprint(NamedTuple):
         convolutions, units = NATURE_CNN if min(x.shape[1:3]) >= LARGE_IMAGE_SIDE else SMALL_CNN
         for filters, side, stride in convolutions:
             kernel = [min(side, length) for length in x.shape[1:3]]
-            initializers = self._initializers(math.prod(kernel) * x.shape[-1])
-            x = layers.Conv2D(filters, kernel, stride, data_format="channels_last", **initializers)(
-                x
-            )
-            x = ops.relu(x)
+            options = self._initializers(math.prod(kernel) * x.shape[-1])
+            conv = layers.Conv2D(filters, kernel, stride, data_format="channels_last", **options)
+            x = ops.relu(conv(x))
         return ops.relu(self._dense(flatten(x), units))
 
     def _head(self, head: Head, features: Symbolic) -> Symbolic:
@@ -121,64 +127,26 @@ class Blueprint(NamedTuple):
 
     def _initializers(self, fan_in: int) -> dict[str, keras.Initializer]:
         if self.network.initializer == "glorot":
-            return {}
+            return {"kernel_initializer": keras.initializers.GlorotUniform(self._next_seed())}
         limit = fan_in**-0.5
         return {
-            name: keras.initializers.RandomUniform(-limit, limit)
+            name: keras.initializers.RandomUniform(-limit, limit, self._next_seed())
             for name in ("kernel_initializer", "bias_initializer")
         }
 
+    def _seeded(self, config: Any) -> Any:
+        """A Keras config with a seed for each initializer and dropout layer that had none."""
+        if isinstance(config, list):
+            return [self._seeded(item) for item in config]
+        if not isinstance(config, dict):
+            return config
+        return {
+            key: self._next_seed() if (key, value) == ("seed", None) else self._seeded(value)
+            for key, value in config.items()
+        }
 
-def flatten(x: Symbolic) -> Symbolic:
-    return x if len(x.shape) == 2 else ops.reshape(x, (-1, math.prod(x.shape[1:])))
-
-
-def join(columns: list[Symbolic]) -> Symbolic:
-    return columns[0] if len(columns) == 1 else ops.concatenate(columns, axis=1)
-
-
-def _encoder(spaces: Spaces, network: Network) -> keras.Model:
-    """Observation parts as float features: the vector first, then each image, channels last."""
-    inputs = {
-        name: keras.Input(shape, dtype=dtype, name=name)
-        for name, (shape, dtype) in spaces.parts.items()
-        if name != MASK
-    }
-    outputs = [_encode_vector(inputs[VECTOR], spaces, network)] if VECTOR in inputs else []
-    outputs += [_encode_image(inputs[leaf.name], leaf) for leaf in spaces.of_kind("image")]
-    return keras.Model(inputs, outputs, name="encoder")
-
-
-def _encode_vector(vector: Symbolic, spaces: Spaces, network: Network) -> Symbolic:
-    columns = []
-    offset = sum(leaf.size for leaf in spaces.of_kind("continuous"))
-    if offset:
-        continuous = vector[:, :offset]
-        if network.standardize:
-            # Only ever called in inference mode. The agent keeps its statistics.
-            scaler = layers.BatchNormalization(center=False, scale=False, epsilon=1e-12)
-            continuous = ops.clip(scaler(continuous), -STANDARD_LIMIT, STANDARD_LIMIT)
-        columns.append(continuous)
-    starts = [start for leaf in spaces.of_kind("discrete") for start in leaf.starts]
-    counts = [count for leaf in spaces.of_kind("discrete") for count in leaf.counts]
-    if not counts:
-        return join(columns)
-    digits = vector[:, offset:] - np.array(starts, "float32")
-    if network.type == "table":
-        strides = np.cumprod([1, *counts[:-1]], dtype="float32")
-        digits, counts = ops.sum(digits * strides, axis=1, keepdims=True), [math.prod(counts)]
-    # One-hot codes for all elements at once: compare each with every value it could take.
-    owners = np.repeat(np.arange(len(counts), dtype="int32"), counts)
-    values = np.concatenate([np.arange(count, dtype="float32") for count in counts])
-    spread = digits if len(counts) == 1 else ops.take(digits, owners, axis=1)
-    return join([*columns, ops.cast(ops.equal(spread, values), "float32")])
-
-
-def _encode_image(image: Symbolic, leaf: Leaf) -> Symbolic:
-    height, width, *channels = (leaf.shape[axis] for axis in leaf.axes)
-    image = ops.transpose(image, (0, *(axis + 1 for axis in leaf.axes)))
-    image = ops.reshape(image, (-1, height, width, math.prod(channels)))
-    return ops.cast(image, "float32") * leaf.scale
+    def _next_seed(self) -> int:
+        return self._seeds.randint(1, 10**9)
 
 
 def _inputs_like(model: keras.Model) -> list[Symbolic]:
@@ -200,14 +168,3 @@ def _apply_own_trunk(
     if weights:
         trunk.set_weights(weights)
     return flatten(features)
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Keras seeds initializers and dropout from Python's `random`: lend it, then put it back."""
-    state = random.getstate()
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(state)

@@ -7,7 +7,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from qvkeras.agent.models import Blueprint, Models, Symbolic, flatten, join
+from qvkeras.agent.encoder import Symbolic, flatten, join
+from qvkeras.agent.models import Blueprint, Models
 from qvkeras.envs.spaces import MASK, VECTOR, Spaces
 
 

@@ -74,8 +74,8 @@ class DaskExecutor:
 def train_in_child(config_json: str, checksum: int) -> Files:
     """Runs on a Dask worker, and keeps one process for each of its threads.
 
-    Keras seeds weights from Python's `random`, from which Dask's other threads also draw. In the
-    worker's own process, a run would therefore not repeat.
+    In a child, TensorFlow starts with one thread, as it does locally, and a changed environment
+    module can be imported afresh.
     """
     thread = threading.get_ident()
     if thread in _processes and _processes[thread][0] != checksum:

@@ -43,10 +43,18 @@ def test_dueling_q_does_not_depend_on_the_rest_of_the_batch():
     np.testing.assert_allclose(alone, together, atol=1e-6)
 
 
-def test_building_leaves_pythons_random_state_alone():
-    blueprint, state = blueprint_of(plan("dqn", "CartPole-v1")), random.getstate()
-    blueprint.build(0)
-    assert random.getstate() == state
+@pytest.mark.parametrize("own", [False, True])
+def test_starting_weights_depend_on_the_seed_and_on_no_global_generator(own):
+    trunk = keras.saving.serialize_keras_object(own_trunk()) if own else None
+    blueprint = blueprint_of(plan("dqv", "CartPole-v1"))._replace(own_trunk=trunk)
+
+    def start(seed, global_seed):
+        random.seed(global_seed)
+        heads = blueprint.build(seed).heads
+        return [heads[name].get_weights()[0].tolist() for name in "qv"]
+
+    assert start(0, 1) == start(0, 2) != start(1, 1)
+    assert start(0, 1)[0] != start(0, 1)[1]
 
 
 def test_inputs_are_standardized_by_all_that_was_seen():

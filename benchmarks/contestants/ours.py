@@ -1,0 +1,42 @@
+"""Prints qvkeras's seconds a step for the work that the JSON argument describes."""
+
+import json
+import sys
+import time
+
+from qvkeras.training.config import plan_run
+from qvkeras.training.process import start_tensorflow
+
+work = json.loads(sys.argv[1])
+settings = {
+    "extends": None,
+    "steps": work["steps"],
+    "gamma": 0.99,
+    "q_weight": 0.5,
+    "batch_size": work["batch"],
+    "train_every": work["train_every"],
+    "warmup_steps": work["batch"],
+    # What Stable-Baselines3's DQN always does.
+    "loss": "huber",
+    "optimizer": {"name": "adam", "learning_rate": work["rate"], "global_clipnorm": 10},
+    "target_network": {"period": 1000},
+    "network": {"hidden": work["hidden"]},
+    "replay": {"capacity": work["capacity"]},
+    "exploration": {"epsilon": work["epsilon"]},
+    "evaluation": {"every": 0, "episodes": 1},
+}
+config = plan_run(
+    work["agent"], work["env"], preset=settings, settings=work["settings"], engine=work["engine"]
+)
+start_tensorflow(one_thread=work["cores"] == 1)
+
+from qvkeras.training.engines import make_engine  # noqa: E402
+from qvkeras.training.trainer import Trainer  # noqa: E402
+
+engine = make_engine(config)
+engine.begin()
+first = None  # the time and step at which the first fifth, with the compiling, was over
+for _ in Trainer(engine).train():
+    if first is None and engine.counts.steps >= work["steps"] / 5:
+        first = time.perf_counter(), engine.counts.steps
+print((time.perf_counter() - first[0]) / (work["steps"] - first[1]))

@@ -1,0 +1,67 @@
+"""The Keras model that turns an observation's parts into float features."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from qvkeras.envs.spaces import MASK, VECTOR, Leaf, Spaces
+from qvkeras.spec.settings import Network
+
+STANDARD_LIMIT = 10.0  # standardized inputs are clipped here
+
+Symbolic = Any
+
+
+def flatten(x: Symbolic) -> Symbolic:
+    return x if len(x.shape) == 2 else ops.reshape(x, (-1, math.prod(x.shape[1:])))
+
+
+def join(columns: list[Symbolic]) -> Symbolic:
+    return columns[0] if len(columns) == 1 else ops.concatenate(columns, axis=1)
+
+
+def encoder_model(spaces: Spaces, network: Network) -> keras.Model:
+    """Observation parts as float features: the vector first, then each image, channels last."""
+    inputs = {
+        name: keras.Input(shape, dtype=dtype, name=name)
+        for name, (shape, dtype) in spaces.parts.items()
+        if name != MASK
+    }
+    outputs = [_encode_vector(inputs[VECTOR], spaces, network)] if VECTOR in inputs else []
+    outputs += [_encode_image(inputs[leaf.name], leaf) for leaf in spaces.of_kind("image")]
+    return keras.Model(inputs, outputs, name="encoder")
+
+
+def _encode_vector(vector: Symbolic, spaces: Spaces, network: Network) -> Symbolic:
+    columns = []
+    offset = sum(leaf.size for leaf in spaces.of_kind("continuous"))
+    if offset:
+        continuous = vector[:, :offset]
+        if network.standardize:
+            # Only ever called in inference mode. The agent keeps its statistics.
+            scaler = layers.BatchNormalization(center=False, scale=False, epsilon=1e-12)
+            continuous = ops.clip(scaler(continuous), -STANDARD_LIMIT, STANDARD_LIMIT)
+        columns.append(continuous)
+    starts = [start for leaf in spaces.of_kind("discrete") for start in leaf.starts]
+    counts = [count for leaf in spaces.of_kind("discrete") for count in leaf.counts]
+    if not counts:
+        return join(columns)
+    digits = vector[:, offset:] - np.array(starts, "float32")
+    if network.type == "table":
+        strides = np.cumprod([1, *counts[:-1]], dtype="float32")
+        digits, counts = ops.sum(digits * strides, axis=1, keepdims=True), [math.prod(counts)]
+    # One-hot codes for all elements at once: compare each with every value it could take.
+    owners = np.repeat(np.arange(len(counts), dtype="int32"), counts)
+    values = np.concatenate([np.arange(count, dtype="float32") for count in counts])
+    spread = digits if len(counts) == 1 else ops.take(digits, owners, axis=1)
+    return join([*columns, ops.cast(ops.equal(spread, values), "float32")])
+
+
+def _encode_image(image: Symbolic, leaf: Leaf) -> Symbolic:
+    height, width, *channels = (leaf.shape[axis] for axis in leaf.axes)
+    image = ops.transpose(image, (0, *(axis + 1 for axis in leaf.axes)))
+    image = ops.reshape(image, (-1, height, width, math.prod(channels)))
+    return ops.cast(image, "float32") * leaf.scale
