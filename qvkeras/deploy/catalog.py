@@ -72,7 +72,8 @@ class Catalog:
             stored = Stored.export_at(path)
             self._before_loading(stored.card)
             policy = stored.load()
-            policy.answer(probes(stored.card.spaces, {}, count=1))
+            for count in (1, 2):  # each has its own graph, which no request should wait for
+                policy.answer(probes(stored.card.spaces, {}, count))
         except Exception as error:  # whatever is wrong with one version, the others go on
             log.warning("Not loading %s version %d: %s", name, number, error)
             return _Attempt(stamp, last.policy if last else None)

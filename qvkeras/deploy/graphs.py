@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+from qvkeras.deploy.compiling import compile_shared
 from qvkeras.deploy.formats import SIGNATURE
 from qvkeras.envs.spaces import Spaces
 from qvkeras.errors import InputError
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 Tensors = Mapping[str, tf.Tensor]
 Graph = Callable[[Tensors], Tensors]  # the policy model, in any of its forms
+Call = Callable[..., list[np.ndarray]]
 
 
 def input_specs(spaces: Spaces, batch_size: int | None = None) -> dict[str, tf.TensorSpec]:
@@ -64,10 +66,9 @@ class SavedGraph:
 
 
 class GraphRuntime:
-    """`predict` runs the plain graph, as a run's final score does. `predict_one` uses XLA.
+    """`predict` runs the plain graph, as a run's final score does.
 
-    XLA compiles for each shape, and never frees what it compiled. So it gets only one shape, and
-    the server, which may load any number of versions, does without it.
+    XLA compiles anew for each batch size, so only `predict_one` uses it.
     """
 
     def __init__(self, open_graph: Callable[[], Graph], config: RunConfig) -> None:
@@ -78,7 +79,7 @@ class GraphRuntime:
         self._output_names = ["action", "q_values"]
         self._output_names += ["state_value"] if config.agent.heads_of("v") else []
         self._any_batch = DirectCall(self._outputs, jit_compile=False, any_batch=True)
-        self._one: DirectCall | None = None
+        self._one: Call | None = None
         self._has_gpu = bool(tf.config.list_physical_devices("GPU"))
         self._lock = threading.Lock()  # a DirectCall's first call changes it
 
@@ -92,7 +93,7 @@ class GraphRuntime:
                 self._one = self._compiled(inputs) if self._use_xla else self._any_batch
             return self._call(self._one, inputs)
 
-    def _call(self, function: DirectCall, inputs: Arrays) -> Arrays:
+    def _call(self, function: Call, inputs: Arrays) -> Arrays:
         arrays = [inputs[name] for name in self._input_names]
         if self._has_gpu:  # entering a device costs a good part of a call
             with tf.device("CPU"):
@@ -105,13 +106,11 @@ class GraphRuntime:
         outputs = self._graph(dict(zip(self._input_names, leaves, strict=True)))
         return [outputs[name] for name in self._output_names]
 
-    def _compiled(self, inputs: Arrays) -> DirectCall:
+    def _compiled(self, inputs: Arrays) -> Call:
         specs = input_specs(self._spaces, batch_size=1)
         function = tf.function(self._outputs, autograph=False)
         traced = function.get_concrete_function(*(specs[name] for name in self._input_names))
-        # Handing the variables to each call would take as long as the rest of it.
-        frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
-        compiled = DirectCall(lambda *leaves: frozen(*leaves), jit_compile=True)
+        compiled = compile_shared(traced)
         try:
             self._call(compiled, inputs)
         except tf.errors.InvalidArgumentError:  # a user's trunk may hold an op that XLA lacks

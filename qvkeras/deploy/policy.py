@@ -27,31 +27,28 @@ class Policy:
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The best legal action, ready for `env.step`. A batch of observations gives an array."""
-        outputs, batched = self._outputs(observation, action_mask)
-        actions = outputs["action"]
+        inputs, batched = self._inputs.of_observation(observation, action_mask)
+        actions = self._run(inputs)["action"]
         if batched:
             return actions
         return actions.item() if actions.ndim == 1 else actions[0]
 
     def q_values(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         """The value of every action, legal or not. A batch gives a row for each observation."""
-        outputs, batched = self._outputs(observation, action_mask)
-        return outputs["q_values"] if batched else outputs["q_values"][0]
+        inputs, batched = self._inputs.of_observation(observation, action_mask)
+        q_values = self._run(inputs)["q_values"]
+        return q_values if batched else q_values[0]
 
     def answer(self, columns: Mapping[str, Any]) -> Arrays:
         """All of the model's outputs, from a batch for each of its inputs' names."""
-        return _finite(self.predict(self._inputs.of_batch(columns)))
+        return self._run(self._inputs.of_batch(columns))
 
-    def _outputs(self, observation: Any, action_mask: Any) -> tuple[Arrays, bool]:
-        inputs, batched = self._inputs.of_observation(observation, action_mask)
-        outputs = self.predict(inputs) if batched else self._runtime.predict_one(inputs)
-        return _finite(outputs), batched
-
-
-def _finite(outputs: Arrays) -> Arrays:
-    if not all_finite(outputs["q_values"]):
-        raise InputError("The Q values overflow: the observation's numbers are far too large.")
-    return outputs
+    def _run(self, inputs: Arrays) -> Arrays:
+        is_one = len(next(iter(inputs.values()))) == 1
+        outputs = self._runtime.predict_one(inputs) if is_one else self.predict(inputs)
+        if not all_finite(outputs["q_values"]):
+            raise InputError("The Q values overflow: the observation's numbers are far too large.")
+        return outputs
 
 
 class Stored(NamedTuple):

@@ -12,7 +12,7 @@ from helpers import QUICK
 from sample_policies import KINDS, NESTED, make_run, observations
 
 import qvkeras
-from qvkeras.deploy import graphs
+from qvkeras.deploy import compiling
 
 
 @pytest.fixture(scope="module")
@@ -88,19 +88,16 @@ def test_threads_share_a_policy(policy):
             np.testing.assert_array_equal(found, act(batch))
 
 
-def test_any_number_of_batch_sizes_takes_two_graphs(monkeypatch):
-    traced = []
-    first_call = graphs.DirectCall._first_call
-
-    def counted(self, arrays):
-        traced.append(len(arrays[0]))
-        return first_call(self, arrays)
-
-    monkeypatch.setattr(graphs.DirectCall, "_first_call", counted)
-    policy = qvkeras.load(make_run("run", "mlp"))
-    for size in range(2, 40):
-        assert policy.act(np.zeros((size, 4))).tolist() == [policy.act(np.zeros(4))] * size
-    assert traced == [2, 1]
+def test_xla_compiles_once_for_an_architecture_whatever_the_version_or_batch(monkeypatch):
+    monkeypatch.setattr(compiling, "_programs", {})
+    batch = np.random.default_rng(0).random((20, 4))
+    for seed, activation, programs in [(0, "relu", 1), (1, "relu", 1), (2, "tanh", 2)]:
+        run = make_run(f"run{seed}", "mlp", seed, {"network.activation": activation})
+        policy = qvkeras.load(qvkeras.export(run))
+        expected = policy.q_values(batch)
+        for size in range(1, 20):
+            np.testing.assert_allclose(policy.q_values(batch[:size]), expected[:size], atol=1e-5)
+        assert len(compiling._programs) == programs
 
 
 def test_eval_repeats_the_final_score_of_an_environment_from_a_function(cli):

@@ -73,7 +73,6 @@ def test_its_dqn_and_double_dqn_compute_our_losses():
         discount=tf.constant(gamma * data["goes_on"]),
         next_observation={VECTOR: tf.constant(data["next_observation"])},
         next_action=action,
-        last_action=action,
     )
     ours, jobs = [], []
     for name, peer in (("dqn", "DqnAgent"), ("double_dqn", "DdqnAgent")):
