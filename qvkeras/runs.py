@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from qvkeras.deploy.export import DEFAULT_PARENT, check_model_folder
+from qvkeras.deploy.export import export as export_run
 from qvkeras.envs.source import EnvFactory
 from qvkeras.errors import InputError, RunFailed
 from qvkeras.files import write_json
@@ -94,8 +96,11 @@ def start(
     callbacks: Sequence[Callback] = (),
 ) -> Run:
     """`train`, from a resolved config. Nothing is written until the request has proved sound."""
+    _check_export_folder(export, config)
     if out is not None:
         RunFolder(out).check_unused()
+        if not isinstance(export, bool) and Path(export).resolve() == Path(out).resolve():
+            raise InputError(f"The export needs a folder of its own, such as {out}/model.")
     import keras
 
     from qvkeras.training.engines import make_engine
@@ -125,7 +130,7 @@ def resume(
     A run whose environment came from a function needs that function again, as `env`.
     """
     folder = RunFolder(run)
-    folder.read_config()  # before the lock, which would make the folder
+    _check_export_folder(export, folder.read_config())  # before the lock makes any folder
     with folder.locked():
         stored, summary = folder.read_config(), folder.read_summary()
         config = _extended(stored, folder, budget_layer(steps, episodes))
@@ -147,6 +152,11 @@ def resume(
             for callback in callbacks or [_warn]:
                 callback(notice)
         return _complete(engine, folder, export, callbacks)
+
+
+def _check_export_folder(export: bool | PathLike, config: RunConfig) -> None:
+    if export:
+        check_model_folder(DEFAULT_PARENT / config.label if export is True else Path(export))
 
 
 def _extended(config: RunConfig, folder: RunFolder, budget: Layer) -> RunConfig:
@@ -185,8 +195,6 @@ def _complete(
 
 def _exported(folder: RunFolder, summary: dict[str, Any], export: bool | PathLike) -> Run:
     if export and not summary["saved_model"]:
-        from qvkeras.deploy.export import export as export_run
-
         path = export_run(folder.path, None if export is True else export)
         summary = summary | {"saved_model": str(path.absolute())}
         write_json(folder.summary_file, summary)

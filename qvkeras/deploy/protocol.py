@@ -8,7 +8,7 @@ from qvkeras.deploy.formats import SIGNATURE
 from qvkeras.deploy.policy import Policy
 from qvkeras.envs.spaces import MASK, Leaf
 from qvkeras.errors import InputError
-from qvkeras.spec.documents import _refuse_repeats
+from qvkeras.spec.documents import refuse_repeats
 
 Json = dict[str, Any]
 
@@ -82,7 +82,7 @@ def _tensor_info(name: str, dtype: str, shape: tuple[int, ...]) -> Json:
 
 def _request(body: bytes) -> Json:
     try:
-        request = json.loads(body, object_pairs_hook=_refuse_repeats)
+        request = json.loads(body, object_pairs_hook=refuse_repeats)
     except UnicodeDecodeError:
         raise InputError("The body is not Unicode text. Send UTF-8 JSON, uncompressed.") from None
     except RecursionError:

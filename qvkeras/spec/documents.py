@@ -24,7 +24,7 @@ def read_document(path: Path, *, max_bytes: int = MAX_BYTES) -> Document:
     if len(content) > max_bytes:
         raise InputError(f"{path}: is larger than the limit of {max_bytes // 1024} KB.")
     try:
-        document = json.loads(content, object_pairs_hook=_refuse_repeats)
+        document = json.loads(content, object_pairs_hook=refuse_repeats)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}: line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}. "
@@ -71,7 +71,7 @@ def parse_assignments(assignments: Iterable[str], option: str) -> Document:
 _LITERALS = {"true": "true", "false": "false", "null": "null"}
 
 
-def _refuse_repeats(pairs: list[tuple[str, Any]]) -> Document:
+def refuse_repeats(pairs: list[tuple[str, Any]]) -> Document:
     document = dict(pairs)
     if len(document) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
