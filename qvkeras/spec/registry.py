@@ -14,6 +14,7 @@ from qvkeras.spec.model import fold, validate
 from qvkeras.spec.settings import Settings, extremes
 
 MAX_EXTENDS = 8
+WITHOUT_REPLAY = "without_replay"  # a preset's section for agents that learn online
 BUILT_IN = Path(str(resources.files("qvkeras.registry")))
 
 PathLike = str | os.PathLike[str]
@@ -82,16 +83,24 @@ class Registry:
         _check_q_weight(spec, layer_settings([*self.preset("default"), *layers]))
         return spec
 
-    def preset(self, reference: Reference) -> list[Layer]:
+    def preset(self, reference: Reference, without_replay: bool = False) -> list[Layer]:
         """A preset's layers, base first. It extends `default` unless it says otherwise."""
-        chain = self._chain("presets", reference, Path(), default_parent="default")
-        return [Layer(source, _without(values, "description")) for source, values in chain]
+        layers = []
+        for source, values in self._chain("presets", reference, Path(), default_parent="default"):
+            section = values.get(WITHOUT_REPLAY, {})
+            if not isinstance(section, Mapping):
+                raise InputError(f"{source}: {WITHOUT_REPLAY}: must be an object with keys.")
+            layers.append(Layer(source, _without(values, "description", WITHOUT_REPLAY)))
+            layers += [Layer(f"{source}: {WITHOUT_REPLAY}", section)] * without_replay
+        return layers
 
     def settings(
         self, spec: AgentSpec, preset: Reference, overrides: Sequence[Layer] = ()
     ) -> Settings:
-        own = Layer(f"agent {spec.name}", spec.settings)
-        settings = layer_settings([*self.preset(preset), own, *overrides])
+        later = [Layer(f"agent {spec.name}", spec.settings), *overrides]
+        settings = layer_settings([*self.preset(preset), *later])
+        if settings.replay.type == "none":
+            settings = layer_settings([*self.preset(preset, without_replay=True), *later])
         _check_q_weight(spec, settings)
         return settings
 

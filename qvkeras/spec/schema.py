@@ -5,7 +5,7 @@ from typing import Any
 from qvkeras.files import write_json
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.documents import Document
-from qvkeras.spec.registry import BUILT_IN
+from qvkeras.spec.registry import BUILT_IN, WITHOUT_REPLAY
 from qvkeras.spec.settings import Settings
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -32,6 +32,7 @@ def agent_schema() -> Document:
 def preset_schema() -> Document:
     schema: Document = {"$schema": _DIALECT} | _layer_schema()
     schema["properties"] |= _FILE_KEYS | {"description": {"type": "string"}}
+    schema["properties"][WITHOUT_REPLAY] = {"$ref": "#", "description": "For replay.type none."}
     return schema
 
 

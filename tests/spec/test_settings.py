@@ -40,6 +40,15 @@ def test_a_users_preset_starts_from_the_default():
     assert resolve(preset="mine.json") == resolve("gamma=0.5", preset="default")
 
 
+def test_a_presets_section_for_online_agents_is_part_of_its_own_layer():
+    preset = {"extends": "thesis", "n_step": 2, "without_replay": {"n_step": 7}}
+    assert resolve(preset=preset).n_step == 2
+    assert resolve(agent="sarsa", preset=preset).n_step == 7
+    assert resolve("replay.type=none", preset=preset).n_step == 7
+    assert resolve("n_step=4", agent="sarsa", preset=preset).n_step == 4
+    assert resolve(agent="q_learning", preset=preset).n_step == 1
+
+
 @pytest.mark.parametrize("preset", ["thesis", "keras_rl"])
 def test_paper_presets_take_nothing_from_the_default(preset):
     assert [layer.source for layer in Registry().preset(preset)] == [f"preset {preset}"]
