@@ -1,5 +1,6 @@
 """The weights that training changes: online networks, their lagging copies, input statistics."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from qvkeras.agent.models import Models, Weights
 from qvkeras.agent.packing import Packing
 from qvkeras.envs.spaces import MASK, VECTOR
 
-MAX_PACKED_SIZE = 50_000  # above this, copying the weights out of their vector costs more
+MAX_PACKED_SIZE = 1024  # copying a larger weight out of the shared vector costs more
 
 Observation = Mapping[str, tf.Tensor]  # the parts that `Spaces.parts` describes
 
@@ -20,21 +21,24 @@ Observation = Mapping[str, tf.Tensor]  # the parts that `Spaces.parts` describes
 class Block:
     """A set of weights for a Keras model, kept apart from the model's own.
 
-    A small model's trainable weights share one vector, which halves the time to compile and the
-    cost of each call from the host.
+    Small trainable weights share one vector, which halves the time to compile and the cost of
+    each call from the host.
     """
 
     def __init__(self, model: keras.Model, may_pack: bool) -> None:
         self.model = model
-        shapes = {index: tuple(v.shape) for index, v in enumerate(model.trainable_variables)}
-        packing = Packing(shapes)
-        constrained = any(variable.constraint for variable in model.trainable_variables)
-        pack = may_pack and not constrained and 0 < packing.size <= MAX_PACKED_SIZE
-        self._packing = packing if pack else None
-        if pack:
-            self.trainable = [keras.Variable(tf.zeros(packing.size), name="weights")]
-        else:
-            self.trainable = [_variable_like(v) for v in model.trainable_variables]
+        weights = dict(enumerate(model.trainable_variables))
+        self._packing = Packing(
+            {
+                index: tuple(weight.shape)
+                for index, weight in weights.items()
+                if may_pack and math.prod(weight.shape) <= MAX_PACKED_SIZE and not weight.constraint
+            }
+        )
+        self._apart = [index for index in weights if index not in self._packing.shapes]
+        self.trainable = [_variable_like(weights[index]) for index in self._apart]
+        if self._packing.size:
+            self.trainable.append(keras.Variable(tf.zeros(self._packing.size), name="packed"))
         self.state = [_variable_like(v) for v in model.non_trainable_variables]
         self.load(model)
 
@@ -57,9 +61,10 @@ class Block:
 
     def load(self, model: keras.Model) -> None:
         """Take the values of a model of the same architecture."""
-        values = [variable.numpy() for variable in model.trainable_variables]
-        if self._packing:
-            values = [np.concatenate([value.ravel() for value in values])]
+        weights = dict(enumerate(variable.value for variable in model.trainable_variables))
+        values = [weights[index] for index in self._apart]
+        if self._packing.size:
+            values.append(self._packing.pack(weights))
         values += [variable.numpy() for variable in model.non_trainable_variables]
         for variable, value in zip(self.variables, values, strict=True):
             variable.assign(value)
@@ -78,7 +83,9 @@ class Block:
 
     def _unpacked(self) -> list[tf.Tensor]:
         values = [tf.convert_to_tensor(variable) for variable in self.trainable]
-        return list(self._packing.unpack(values[0]).values()) if self._packing else values
+        weights = self._packing.unpack(values.pop()) if self._packing.size else {}
+        weights |= zip(self._apart, values, strict=True)
+        return [weights[index] for index in sorted(weights)]
 
 
 class Encoder:

@@ -79,12 +79,8 @@ class CompiledEngine(Engine):
         following = tf.where(ended, twin.start(start_noise), state)
         self._state.assign(following)
         seen = [{VECTOR: twin.observe(each)} for each in (state, following)]
-        step, settings = agent.position.steps + 1, self.config.settings
-        outcome = Outcome(reward, terminated, ended, *seen)
-        finite = agent.observe(outcome, agent_noise, settings.learns_at(step))
-        if settings.copy_period:
-            tf.cond(step % settings.copy_period == 0, agent.networks.move_copies, lambda: None)
-        return finite
+        learns = self.config.settings.learns_at(agent.position.steps + 1)
+        return agent.observe(Outcome(reward, terminated, ended, *seen), agent_noise, learns)
 
 
 class TwinPlayer(Player):

@@ -48,6 +48,7 @@ class Engine(ABC):
         self._noise_size = self.agent.noise_size + self._extra_noise
         self.policy = policy_model(self.agent.blueprint, self.agent.models)
         self._predict = DirectCall(self._outputs, jit_compile=False, any_batch=True)
+        self._copy = DirectCall(self.agent.networks.move_copies, jit_compile=False)
         self._configure(config)
 
     def restart(self, config: RunConfig) -> None:
@@ -67,11 +68,17 @@ class Engine(ABC):
 
     def advance(self, step_limit: int, episode_limit: int) -> bool:
         """Train toward these totals, or for a short while. Returns whether all stayed finite."""
-        block, row = divmod(self.counts.steps, NOISE_BLOCK)
+        steps, period = self.counts.steps, self.config.settings.copy_period
+        if period:
+            step_limit = min(step_limit, next_copy := (steps // period + 1) * period)
+        block, row = divmod(steps, NOISE_BLOCK)
         if block != self._block:
             self._block, self._noise = block, self.seeds.noise(block, self._noise_size)
         stop = min(NOISE_BLOCK, step_limit - block * NOISE_BLOCK)
-        return self._run(self._noise, row, stop, episode_limit)
+        finite = self._run(self._noise, row, stop, episode_limit)
+        if period and self.counts.steps == next_copy:
+            self._copy()
+        return finite
 
     def close(self) -> None:
         self.real_player.close()

@@ -50,7 +50,6 @@ class GymnasiumEngine(Engine):
             )
             for learns in (False, True)
         }
-        self._copy = DirectCall(self.agent.networks.move_copies, jit_compile=False)
         self._begin = tf.function(self._start, autograph=False)
 
     @property
@@ -86,7 +85,6 @@ class GymnasiumEngine(Engine):
     def _run(self, noise: np.ndarray, start: int, stop: int, episode_limit: int) -> bool:
         step, episodes, _, action, _ = self.agent.counts()
         settings, deadline = self.config.settings, time.monotonic() + SLICE_SECONDS
-        period = settings.copy_period
         for row in noise[start:stop]:
             step += 1
             try:
@@ -98,8 +96,6 @@ class GymnasiumEngine(Engine):
             numbers = np.concatenate(((reward, terminal, ended), row, seen[0], following[0]))
             observe = self._observe[settings.learns_at(step)]
             action = int(observe(numbers, *seen[1], *following[1])[0])
-            if period and step % period == 0:
-                self._copy()
             if action == DIVERGED or episodes >= episode_limit or time.monotonic() > deadline:
                 break
         return action != DIVERGED
