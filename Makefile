@@ -21,7 +21,7 @@ lint: .venv/.develops
 	$(BIN)/lint-imports --no-cache
 
 schemas: .venv/.runs
-	$(BIN)/python -m qvkeras.spec.schema
+	$(BIN)/python -m qvkeras.cli.schemas
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -80,14 +80,16 @@ class Learner:
     def _update(self, name: str, batch: Batch, importance: tf.Tensor | float) -> Update:
         head, networks = self._spec.heads[name], self._networks
         target = head.rule.compute(_Step(batch, networks, self._spec.source_of(name), self))
-        if head.target == W_MIXED:
+        # At w = 0 the blend is left out, or XLA would round otherwise than for the base target.
+        mixes = head.target == W_MIXED and self._settings.q_weight != 0
+        if mixes:
             q = _q(networks, self._spec.mixed_with(name), batch.observation).at(batch.action)
         penalties: list[tf.Tensor] = []
         with tf.GradientTape() as tape:
             outputs = networks.values(name, batch.observation, penalties=penalties)
             own = outputs[:, 0] if head.kind == "v" else ActionValues(outputs).at(batch.action)
             prediction = own
-            if head.target == W_MIXED:
+            if mixes:
                 prediction = w_mixed(own, q, self._numbers().q_weight)
                 if head.form == "classical":  # the same error, but all of its gradient reaches V
                     prediction = tf.stop_gradient(prediction) + (own - tf.stop_gradient(own))

@@ -41,7 +41,7 @@ def without_numbers(settings: Settings) -> dict[str, Any]:
         "target_network": {"tau"},
         "replay": {"beta"},
     }
-    return settings.model_dump(exclude=numbers)
+    return settings.model_dump(exclude=numbers) | {"mixes": settings.q_weight != 0}
 
 
 class Schedules:

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from qvkeras.files import write_json
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.documents import Document
-from qvkeras.spec.registry import BUILT_IN, WITHOUT_REPLAY
+from qvkeras.spec.registry import WITHOUT_REPLAY
 from qvkeras.spec.settings import Settings
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -49,8 +48,3 @@ def _layer_schema() -> Document:
     for part in (schema, *schema["$defs"].values()):
         part.pop("required", None)
     return schema | {"patternProperties": {r"\.": {}}}
-
-
-if __name__ == "__main__":
-    for kind, generate in {"agent": agent_schema, "preset": preset_schema}.items():
-        write_json(BUILT_IN / "schemas" / f"{kind}.json", generate())

@@ -209,6 +209,7 @@ def _cells(part: Part, registry: Registry) -> Iterator[_Cell]:
             preset=preset,
             settings=merge_layers([Layer("settings", spec.settings), Layer("grid", point)]),
             env_args=env.args,
+            stop_at=spec.stop_at,
             engine=spec.engine,
             device=spec.device,
             registry=registry,

@@ -19,7 +19,7 @@ def start_tensorflow(*, one_thread: bool) -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if one_thread:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-    os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+        os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
     gc.disable()  # the import makes a million objects, and all of them stay
     try:
         with _no_stderr():

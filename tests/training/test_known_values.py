@@ -133,3 +133,8 @@ def test_diagnostics_complete_a_cut_off_episode_with_the_last_value():
     row = list(Trainer(engine).train())[-1].row
     assert row["obtained_return"] == pytest.approx(4.0951 + 0.9**5 * row["predicted_q"], abs=1e-5)
     assert row["v_minus_max_q"] == pytest.approx(row["predicted_v"] - row["predicted_q"], abs=1e-6)
+
+
+def test_at_w_zero_a_whole_run_is_its_base_agents():
+    runs = [trained(name, "CartPole-v1", {"q_weight": 0}) for name in ("dqv_max2", "dqv_max")]
+    np.testing.assert_equal(*(run.agent.networks.get_weights() for run in runs))
