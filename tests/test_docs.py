@@ -32,7 +32,9 @@ def test_links_lead_somewhere(page):
 
 def test_example_agents_and_presets_are_valid():
     registry = Registry()
-    agents = [json.loads(b) for page in ("README.md", "docs/agents.md") for b in blocks(page, "json")]
+    agents = [
+        json.loads(b) for page in ("README.md", "docs/agents.md") for b in blocks(page, "json")
+    ]
     presets = [json.loads(block) for block in blocks("docs/settings.md", "json")]
     assert agents
     assert presets
@@ -68,7 +70,9 @@ def test_shipped_policies_solve_their_tasks(name, solved_at):
 
 @pytest.mark.slow
 def test_the_wheel_holds_every_module_and_data_file_under_one_name(tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "-o", tmp_path, ROOT], check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-m", "build", "-o", tmp_path, ROOT], check=True, capture_output=True
+    )
     [wheel] = tmp_path.glob("*.whl")
     shipped = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert shipped == {

@@ -46,7 +46,7 @@ class Replay:
             self._frames = Frames(*spaces.parts[self._parts[0]], self.capacity)
         self.priorities = None
         if settings.replay.type == "prioritized":
-            self.priorities = Priorities(self.capacity, settings.replay.alpha)
+            self.priorities = Priorities(self.capacity, settings.replay.alpha, settings.batch_size)
 
     @staticmethod
     def bytes_needed(spaces: Spaces, settings: Settings) -> int:

@@ -13,15 +13,6 @@ Columns = Mapping[str, tuple[tuple[int, ...], str]]  # name -> (shape, dtype)
 SPARE_FRAMES = 0.04  # each episode stores one stack more than it has steps
 
 
-def scatter(variable: tf.Variable, indices: tf.Tensor, values: tf.Tensor) -> None:
-    """Write in place."""
-    if indices.shape[0] == 1:
-        # XLA may fuse a lone write into a later read, and then copies the whole variable at every
-        # step to do it. Writing the same thing twice keeps it a scatter of its own.
-        indices, values = tf.concat([indices] * 2, axis=0), tf.concat([values] * 2, axis=0)
-    variable.scatter_nd_update(indices, values)
-
-
 class Ring:
     """Rows of one shape. They are stored flat, which makes each read or write one block copy."""
 
@@ -30,8 +21,13 @@ class Ring:
         self.variable = tf.Variable(tf.zeros((rows, math.prod(shape)), dtype))
 
     def write(self, rows: tf.Tensor, values: tf.Tensor) -> None:
+        indices = tf.reshape(rows, (-1, 1))
         flat = tf.reshape(values, (-1, self.variable.shape[1]))
-        scatter(self.variable, tf.reshape(rows, (-1, 1)), flat)
+        if indices.shape[0] == 1:
+            # XLA may fuse a lone write into a later read, and then copies the whole ring at every
+            # step to do it. Writing the same row twice keeps the write an operation of its own.
+            indices, flat = tf.concat([indices] * 2, axis=0), tf.concat([flat] * 2, axis=0)
+        self.variable.scatter_nd_update(indices, flat)
 
     def read(self, rows: tf.Tensor) -> tf.Tensor:
         return tf.reshape(tf.gather(self.variable, rows), (*rows.shape, *self._shape))

@@ -118,7 +118,7 @@ def test_without_replay_each_transition_is_learned_once_with_its_whole_return(ev
 
 
 def test_priorities_sample_in_proportion_and_weigh_against_it():
-    priorities, slots = Priorities(5000, alpha=0.5), tf.constant([0, 17, 300, 4999], tf.int64)
+    priorities, slots = Priorities(5000, 0.5, 4), tf.constant([0, 17, 300, 4999], tf.int64)
     priorities.update(slots, tf.constant([1.0, -4.0, 9.0, 16.0]))
     priorities.admit(tf.constant(2000, tf.int64))  # gets the highest yet, 4
 
@@ -130,3 +130,11 @@ def test_priorities_sample_in_proportion_and_weigh_against_it():
         [1, 1 / 2, 1 / 3, 1 / 4], 1e-5
     )
     assert priorities.sample(tf.constant([0, 1 - 2**-53], tf.float64)).numpy().tolist() == [0, 4999]
+
+
+def test_a_new_transition_does_not_inherit_the_priority_of_the_one_it_replaces():
+    priorities, slots = Priorities(3, 1.0, 2), tf.constant([0, 1], tf.int64)
+    priorities.update(slots, tf.constant([2.0, 8.0]))
+    for slot in (0, 2):
+        priorities.admit(tf.constant(slot, tf.int64))
+    assert priorities.importance(tf.range(3, dtype=tf.int64), 1.0).numpy() == pytest.approx([1] * 3)
