@@ -24,8 +24,8 @@ class Commands(click.Group):
             message, code = f"Failed: {error or 'out of memory'}", 1
         except Interrupted as error:
             message, code = str(error), 128 + error.signal_number
-        except KeyboardInterrupt:
-            message, code = "Stopped.", 128 + signal.SIGINT
+        except KeyboardInterrupt as error:
+            message, code = str(error) or "Stopped.", 128 + signal.SIGINT
         complain(message)
         ctx.exit(code)
 

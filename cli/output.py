@@ -41,9 +41,9 @@ def print_fields(fields: Mapping[str, object]) -> None:
 
 
 def describe_score(score: Mapping[str, Any]) -> str:
-    text = "{mean_return:.5g} ± {std_return:.3g} over {0} episodes".format(
-        len(score["returns"]), **score
-    )
+    count = len(score["returns"])
+    text = f"{score['mean_return']:.5g} ± {score['std_return']:.3g} over {count} episode"
+    text += "s" * (count > 1)
     if cut := score["cut_episodes"]:
         text += f" ({cut} did not end, and were cut at the step cap)"
     return text

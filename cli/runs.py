@@ -7,10 +7,12 @@ from typing import Any
 import click
 
 from qvkeras.cli import options
-from qvkeras.cli.output import describe_score, print_fields, print_json, stdout_kept_clean
+from qvkeras.cli.output import complain, describe_score, print_fields, print_json, stdout_kept_clean
 
 export_to = click.option(
-    "--export-to", type=options.PATH, help="The model's folder. Default: saved_models/AGENT-ENV."
+    "--export-to",
+    type=options.PATH,
+    help="The model's folder. Default: saved_models/AGENT-ENV, where the run began.",
 )
 
 
@@ -46,6 +48,8 @@ def run(
 
     with stdout_kept_clean(), RunProgress() as progress:
         config = plan_run(registry=Registry(registry_folders), **request)
+        for reason in filter(None, map(config.settings.why_unused, request["settings"])):
+            complain(f"Note: {reason}")
         start_tensorflow(one_thread=not config.is_large)
         finished = start(config, out=out, export=export_to or True, callbacks=[progress])
     _report(finished.summary, as_json)

@@ -2,10 +2,13 @@
 
 import difflib
 import importlib
+import re
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
+
+_RELAYS = re.compile(r"/(gymnasium/(wrappers/|core)|qvkeras/(envs|training)/)")
 
 
 class InputError(ValueError):
@@ -25,9 +28,15 @@ class Interrupted(KeyboardInterrupt):
 
 
 def describe_exception(error: BaseException) -> str:
-    """An error in the user's own code, with the place that a traceback would end at."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{error!r} ({Path(frame.filename).name}, line {frame.lineno})"
+    """An error in an environment, with the place in its own code that a traceback would show."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not _RELAYS.search(Path(frame.filename).as_posix())]
+    if not own:  # it came of what the environment returned
+        return (
+            f"{error!r} (reset must return observation and info; step must return observation, "
+            "reward, terminated, truncated and info)"
+        )
+    return f"{error!r} ({Path(own[-1].filename).name}, line {own[-1].lineno})"
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -96,10 +96,10 @@ def start(
     callbacks: Sequence[Callback] = (),
 ) -> Run:
     """`train`, from a resolved config. Nothing is written until the request has proved sound."""
-    _check_export_folder(export, config)
+    model_folder = _model_folder(export, config)
     if out is not None:
         RunFolder(out).check_unused()
-        if not isinstance(export, bool) and Path(export).resolve() == Path(out).resolve():
+        if model_folder and model_folder.resolve() == Path(out).resolve():
             raise InputError(f"The export needs a folder of its own, such as {out}/model.")
     import keras
 
@@ -113,7 +113,9 @@ def start(
     folder = RunFolder.new(config, out)
     with folder.locked():
         folder.check_unused()
-        return _complete(engine, folder, export, callbacks)
+        if model_folder:
+            folder.remember_export(model_folder)
+        return _complete(engine, folder, model_folder, callbacks)
 
 
 def resume(
@@ -130,12 +132,19 @@ def resume(
     A run whose environment came from a function needs that function again, as `env`.
     """
     folder = RunFolder(run)
-    _check_export_folder(export, folder.read_config())  # before the lock makes any folder
+    if export is True:
+        export = folder.remembered_export() or True
+    model_folder = _model_folder(export, folder.read_config())  # before the lock makes any folder
     with folder.locked():
         stored, summary = folder.read_config(), folder.read_summary()
         config = _extended(stored, folder, budget_layer(steps, episodes))
         if summary and config.settings == stored.settings and _is_over(summary, config):
-            return _exported(folder, summary | {"run_dir": str(folder.path.absolute())}, export)
+            for callback in callbacks:
+                callback(Notice("This run has ended. Give it a larger budget to go on."))
+            moved = {"run_dir": str(folder.path.absolute())}
+            return _exported(folder, summary | moved, model_folder)
+        if summary and not folder.checkpoint_file.exists():
+            raise InputError(f"{folder.path} has no checkpoint to go on from. Start a new run.")
         if env is not None:
             if not config.env.from_function:
                 raise InputError(f"This run's environment is {config.env.id}. Leave env out.")
@@ -151,12 +160,15 @@ def resume(
             )
             for callback in callbacks or [_warn]:
                 callback(notice)
-        return _complete(engine, folder, export, callbacks)
+        return _complete(engine, folder, model_folder, callbacks)
 
 
-def _check_export_folder(export: bool | PathLike, config: RunConfig) -> None:
-    if export:
-        check_model_folder(DEFAULT_PARENT / config.label if export is True else Path(export))
+def _model_folder(export: bool | PathLike, config: RunConfig) -> Path | None:
+    if not export:
+        return None
+    folder = DEFAULT_PARENT / config.label if export is True else Path(export)
+    check_model_folder(folder)
+    return folder
 
 
 def _extended(config: RunConfig, folder: RunFolder, budget: Layer) -> RunConfig:
@@ -178,7 +190,7 @@ def _is_over(summary: dict[str, Any], config: RunConfig) -> bool:
 
 
 def _complete(
-    engine: "Engine", folder: RunFolder, export: bool | PathLike, callbacks: Sequence[Callback]
+    engine: "Engine", folder: RunFolder, model_folder: Path | None, callbacks: Sequence[Callback]
 ) -> Run:
     from qvkeras.training.recorder import ResumableRecorder
 
@@ -188,14 +200,14 @@ def _complete(
         failed = folder.read_summary()
         if not (failed and failed["best"]):
             raise
-        kept = _exported(folder, failed, export).saved_model or folder.weights_file("best")
+        kept = _exported(folder, failed, model_folder).saved_model or folder.weights_file("best")
         raise RunFailed(f"{error} The best model until then is kept at {kept}.") from error
-    return _exported(folder, summary, export)
+    return _exported(folder, summary, model_folder)
 
 
-def _exported(folder: RunFolder, summary: dict[str, Any], export: bool | PathLike) -> Run:
-    if export and not summary["saved_model"]:
-        path = export_run(folder.path, None if export is True else export)
+def _exported(folder: RunFolder, summary: dict[str, Any], model_folder: Path | None) -> Run:
+    if model_folder and not summary["saved_model"]:
+        path = export_run(folder.path, model_folder)
         summary = summary | {"saved_model": str(path.absolute())}
         write_json(folder.summary_file, summary)
     return Run(summary)

@@ -72,6 +72,8 @@ def test_own_agent_and_environment_from_run_to_eval(cli, tmp_path, monkeypatch):
         ("--env-arg gravity=3", "unexpected keyword argument 'gravity'"),
         ("--preset theses", "Did you mean 'thesis'?"),
         ("--set gama=0.9", "gama: unknown key. Did you mean 'gamma'?"),
+        ("--set learning_rate=0.1", "Did you mean 'optimizer.learning_rate'?"),
+        ("--set tau=0.1", "Did you mean 'target_network.tau'?"),
         ("--set optimizer.name=adamm", "Did you mean 'adam'?"),
         ("--set optimizer.lr=0.1", "optimizer.lr: unknown key"),
         ("--set replay.capacity=1e12", "Lower replay.capacity"),
@@ -114,3 +116,11 @@ def test_new_validate_show_and_list(cli):
     listed = cli("agents", "list", "--registry", ".").stdout
     assert all(text in listed for text in ("dqv_max2", "idea", r"[red]\x1b[2J", "Not usable"))
     assert "heads" in json.loads(cli("agents", "schema").stdout)["properties"]
+
+
+def test_an_old_style_environment_and_an_unused_setting_are_pointed_out(cli, monkeypatch):
+    monkeypatch.setattr("toy_envs.Loop.step", lambda self, action: (0, 1.0, False, {}))
+    result = cli("run", "--agent", "dqn", "--env", "toy_envs:Loop-v0", "--set", "replay.alpha=0.9")
+    assert result.exit_code == 1
+    assert "replay.alpha has no effect unless replay.type is prioritized" in result.stderr
+    assert "step must return observation, reward, terminated, truncated" in result.stderr

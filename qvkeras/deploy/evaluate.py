@@ -95,6 +95,8 @@ def plan_evaluation(
         _check_same_spaces(card, source, probe)
         if source.from_function:
             check_separate(source.make, probe)
+        if video is not None and "rgb_array" not in probe.metadata.get("render_modes", ()):
+            raise InputError(f"{source.id} cannot be filmed: its render_modes lack 'rgb_array'.")
         limit = card.settings.evaluation.max_steps or time_limit(probe) or ENDLESS_EPISODE_CAP
     seeds = range(seed, seed + episodes)
     return Evaluation(found, source, seeds, max_steps or limit, Path(video) if video else None)

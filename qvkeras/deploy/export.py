@@ -70,8 +70,6 @@ def plan_export(run: PathLike, to: PathLike | None, *, format: str, weights: str
     if which not in WEIGHTS:
         raise InputError(f"A run has no {weights!r} weights. {suggest(weights, WEIGHTS)}")
     card = card_of_run(folder, chosen.name, which)
-    if folder.summary_file.exists() and not folder.weights_file(which).exists():
-        raise InputError(f"{folder.path} has ended, and kept no {which} weights to export.")
     arrays = folder.read_weights(which)
     if not all(np.isfinite(array).all() for array in flatten_weights(arrays).values()):
         raise InputError(f"The {which} weights of {folder.path} are not finite: the run diverged.")

@@ -29,10 +29,7 @@ def describe(env: gym.Env, settings: Settings, *, stacked_frames: bool = False) 
     try:
         observation, info = env.reset(seed=0)
     except Exception as error:  # the environment is the user's code
-        raise InputError(
-            f"The environment's reset(seed=0) must return (observation, info), but gave "
-            f"{describe_exception(error)}."
-        ) from error
+        raise InputError(f"Resetting the environment gave {describe_exception(error)}.") from error
     leaves: list[Leaf] = []
     for path, space in _walk(env.observation_space, ()):
         if len(leaves) == MAX_LEAVES:

@@ -120,5 +120,5 @@ def _import_module(module: str, folder: str | None) -> None:
     except Exception as error:  # the module is the user's code
         raise InputError(
             f"Cannot import the environment's module {module!r}: {error}. "
-            "It must be installed, or lie in the working folder."
+            "Name it without .py. It must be installed, or lie in the working folder."
         ) from error

@@ -1,7 +1,7 @@
 """The base of every validated document, and validation errors as one plain message."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -38,8 +38,16 @@ class Model(BaseModel):
             known = [field.alias or name for name, field in cls.model_fields.items()]
             for key in data:
                 if key not in known:
-                    raise Problem((str(key),), f"unknown key. {suggest(str(key), known)}")
+                    raise Problem((str(key),), f"unknown key. {cls._hint(str(key), known)}")
         return data
+
+    @classmethod
+    def _hint(cls, key: str, known: list[str]) -> str:
+        for name, field in cls.model_fields.items():
+            for kind in (field.annotation, *get_args(field.annotation)):
+                if key in getattr(kind, "model_fields", ()):
+                    return f"Did you mean '{name}.{key}'?"
+        return suggest(key, known)
 
 
 def fold(name: str) -> str:

@@ -180,6 +180,13 @@ class Evaluation(Model):
         return self
 
 
+_NEEDS_TYPE = {
+    ("replay.alpha", "replay.beta"): ("replay", "prioritized"),
+    ("exploration.epsilon", "exploration.repeat"): ("exploration", "epsilon_greedy"),
+    ("exploration.temperature",): ("exploration", "boltzmann"),
+}
+
+
 class Settings(Model):
     steps: Positive | None = Field(None, description="The budget, in environment steps.")
     episodes: Positive | None = Field(None, description="The budget, in episodes.")
@@ -212,6 +219,13 @@ class Settings(Model):
     def learns_at(self, step: Any) -> Any:
         """Whether an update follows this step, counted from 1. Takes a tensor too."""
         return (step >= self.first_update) & (step % self.train_every == 0)
+
+    def why_unused(self, key: str) -> str | None:
+        """Why a dotted key has no effect, if the type of its group rules it out."""
+        for prefixes, (group, needed) in _NEEDS_TYPE.items():
+            if key.startswith(prefixes) and getattr(self, group).type != needed:
+                return f"{key} has no effect unless {group}.type is {needed}."
+        return None
 
     @property
     def copy_period(self) -> int | None:

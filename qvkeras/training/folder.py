@@ -35,6 +35,7 @@ class RunFolder:
         self.logs = (self.episodes_file, self.evaluations_file)
         self.checkpoint_file = self.path / "checkpoint.npz"
         self.curve_file = self.path / "curve.png"
+        self._origin_file = self.path / ".origin.json"
         self._lock_file = self.path / ".lock"
 
     @classmethod
@@ -60,9 +61,9 @@ class RunFolder:
         return folder
 
     def check_unused(self) -> None:
-        if self.path.is_dir() and any(
-            entry.name not in (".lock", ".config.json.partial") for entry in self.path.iterdir()
-        ):
+        # What a run that was killed before its config was written may leave behind.
+        debris = (".lock", ".origin.json", "..origin.json.partial", ".config.json.partial")
+        if self.path.is_dir() and any(entry.name not in debris for entry in self.path.iterdir()):
             mend = f", or go on with: qvkeras resume {self.path}" * self.config_file.exists()
             raise InputError(f"{self.path} is not empty. Choose another folder{mend}")
 
@@ -93,6 +94,15 @@ class RunFolder:
         """None until the run has ended."""
         return json.loads(self.summary_file.read_bytes()) if self.summary_file.exists() else None
 
+    def remember_export(self, model_folder: Path) -> None:
+        origin = {"run": str(self.path.resolve()), "export": str(model_folder.absolute())}
+        write_json(self._origin_file, origin)
+
+    def remembered_export(self) -> Path | None:
+        """Where the run was to export to, unless it has since been moved or copied."""
+        origin = read_document(self._origin_file) if self._origin_file.exists() else {}
+        return Path(origin["export"]) if origin.get("run") == str(self.path.resolve()) else None
+
     def weights_file(self, which: str) -> Path:
         """`which` is best or last."""
         return self.path / f"{which}.weights.npz"
@@ -103,6 +113,8 @@ class RunFolder:
 
     def read_weights(self, which: str) -> Weights:
         path = self.weights_file(which)
+        if not path.exists() and self.summary_file.exists():
+            raise InputError(f"{self.path} has ended, and kept no {which} weights.")
         if not path.exists():
             raise InputError(
                 f"{self.path} has no {which} weights yet. Run: qvkeras resume {self.path}"

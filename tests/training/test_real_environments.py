@@ -26,7 +26,7 @@ def random_returns(env_id, episodes):
 @pytest.mark.parametrize(
     ("env", "steps", "episodes"),
     [
-        ("FrozenLake-v1", 20_000, 200),
+        ("FrozenLake-v1", 50_000, 200),
         ("Taxi-v4", 50_000, 100),
         ("Blackjack-v1", 10_000, 2000),
         ("CliffWalking-v1", 30_000, 20),

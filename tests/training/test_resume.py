@@ -96,7 +96,8 @@ def test_a_signal_leaves_a_checkpoint_and_no_second_writer_gets_in(number):
         if isinstance(event, qvkeras.Progress) and event.steps >= 600:
             with pytest.raises(qvkeras.InputError, match="Another process is writing"):
                 qvkeras.resume("run")
-            os.kill(os.getpid(), number)
+            for _ in range(2):  # a wrapper may pass the same signal on again
+                os.kill(os.getpid(), number)
 
     handler = signal.getsignal(number)
     with pytest.raises(qvkeras.Interrupted, match="qvkeras resume run") as caught:
@@ -160,3 +161,17 @@ def test_a_refused_resume_changes_nothing(stored_run, file, spoil, steps, messag
     with pytest.raises(qvkeras.InputError, match=message):
         qvkeras.resume(stored_run, steps=steps, callbacks=[lambda _: None])
     assert contents() == before
+
+
+def test_resuming_from_elsewhere_exports_where_the_run_began(tmp_path, monkeypatch):
+    run = train("dqn", "toy_envs:Echo-v0", steps=50, export=True)
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert qvkeras.resume(run, steps=60).saved_model == tmp_path / "saved_models/dqn-Echo-v0/2"
+    assert not list(Path().iterdir())
+
+
+def test_a_finished_run_without_a_checkpoint_is_not_trained_over(stored_run):
+    (stored_run / "checkpoint.npz").unlink()
+    with pytest.raises(qvkeras.InputError, match="no checkpoint"):
+        qvkeras.resume(stored_run, steps=900)
