@@ -6,6 +6,7 @@ import signal
 import tempfile
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -26,6 +27,8 @@ class LocalExecutor:
     """One pool for each worker: a death breaks a whole pool, and must cost only one run."""
 
     def __init__(self, jobs: int) -> None:
+        # XLA never frees a program, so loky renews a worker that has compiled many. Rightly so.
+        warnings.filterwarnings("ignore", "A worker (was restarted|stopped) while", module="loky")
         self._jobs = jobs
         self._pools: dict[int, loky.ProcessPoolExecutor] = {}
         self._scratch = tempfile.TemporaryDirectory(prefix="qvkeras-", ignore_cleanup_errors=True)
