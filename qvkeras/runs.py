@@ -196,6 +196,9 @@ def _complete(
 
     try:
         summary = ResumableRecorder(engine, folder, callbacks or [_warn]).run()
+    except OSError as error:
+        mend = f"Mend that, then run: qvkeras resume {folder.path}"
+        raise RunFailed(f"Cannot write {folder.path}: {error}. {mend}") from error
     except RunFailed as error:
         failed = folder.read_summary()
         if not (failed and failed["best"]):

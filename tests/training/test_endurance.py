@@ -70,6 +70,7 @@ def test_a_full_disk_and_signals_leave_a_run_that_resumes(cli):
     assert cli(*request("CartPole-v1", 30_000, "whole")).exit_code == 0
     full = run_command(*request("CartPole-v1", 30_000, "cut"), preexec_fn=no_file_over_300_kb)
     assert (full.returncode, "Traceback" in full.stderr) == (1, False)
+    assert "qvkeras resume cut" in full.stderr
 
     log = Path("cut/episodes.csv")
     for number, code in [(signal.SIGINT, 130), (signal.SIGTERM, 143)]:
