@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from qvkeras.agent.models import Weights
 from qvkeras.training.engine import Counts, Engine
+from qvkeras.training.events import Row
 from qvkeras.training.play import Episodes
 
 COLUMNS = (
@@ -15,8 +15,6 @@ COLUMNS = (
     *("predicted_q", "predicted_v", "obtained_return", "v_minus_max_q"),
 )
 NEVER = 2**62
-
-Row = dict[str, Any]
 
 
 @dataclass
