@@ -44,13 +44,13 @@ def run(
     from qvkeras.runs import start
     from qvkeras.spec.registry import Registry
     from qvkeras.training.config import plan_run
-    from qvkeras.training.process import start_tensorflow
+    from qvkeras.training.process import start_tensorflow_for
 
     with stdout_kept_clean(), RunProgress() as progress:
         config = plan_run(registry=Registry(registry_folders), **request)
         for reason in filter(None, map(config.settings.why_unused, request["settings"])):
             complain(f"Note: {reason}")
-        start_tensorflow(one_thread=not config.is_large)
+        start_tensorflow_for(config)
         finished = start(config, out=out, export=export_to or True, callbacks=[progress])
     _report(finished.summary, as_json)
 
@@ -66,9 +66,9 @@ def resume(run_dir: Path, export_to: Path | None, as_json: bool, **budget: Any) 
     from qvkeras import runs
     from qvkeras.cli.progress import RunProgress
     from qvkeras.training.folder import RunFolder
-    from qvkeras.training.process import start_tensorflow
+    from qvkeras.training.process import start_tensorflow_for
 
-    start_tensorflow(one_thread=not RunFolder(run_dir).read_config().is_large)
+    start_tensorflow_for(RunFolder(run_dir).read_config())
     with stdout_kept_clean(), RunProgress() as progress:
         finished = runs.resume(run_dir, export=export_to or True, callbacks=[progress], **budget)
     _report(finished.summary, as_json)

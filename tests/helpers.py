@@ -39,7 +39,7 @@ def trained(agent, env, settings=None, **options):
     engine = make_engine(plan(agent, env, settings, **options))
     engine.begin()
     list(Trainer(engine).train())
-    engine.agent.models.set_weights(engine.agent.networks.get_weights())
+    engine.play_with(engine.agent.networks.get_weights())
     return engine
 
 

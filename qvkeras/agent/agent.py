@@ -61,7 +61,8 @@ class Agent:
         self._schedules = Schedules()
         self._schedules.load(settings)
         lagging = spec.lagging if settings.target_network else []
-        self.networks = Networks(self.models, lagging, is_elementwise(settings.optimizer), fuse)
+        lean = blueprint.build(seed, trunk_weights, lean=True)
+        self.networks = Networks(lean, lagging, is_elementwise(settings.optimizer), fuse)
         self.learner = Learner(spec, settings, self.networks, self._numbers, fuse)
         self.replay = Replay(blueprint.spaces, settings)
         self.tally = Tally(list(spec.heads))
@@ -80,10 +81,6 @@ class Agent:
     @property
     def position(self) -> Position:
         return Position(*tf.unstack(self._position))
-
-    def counts(self) -> list[int]:
-        """The position, for the host."""
-        return self._position.numpy().tolist()
 
     @property
     def variables(self) -> dict[str, tf.Variable]:

@@ -1,6 +1,7 @@
 """The Keras model factory.
 
-Everything is a stock Keras layer or op, so a saved model opens without qvkeras.
+Everything is a stock Keras layer or op, so a saved model opens without qvkeras. Only training's
+own `lean` models, which are never saved, differ.
 """
 
 import math
@@ -12,6 +13,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from qvkeras.agent import lean_layers
 from qvkeras.agent.encoder import Symbolic, encoder_model, flatten, join
 from qvkeras.envs.spaces import LARGE_IMAGE_SIDE, Spaces
 from qvkeras.errors import InputError
@@ -51,16 +53,19 @@ class Blueprint(NamedTuple):
     spaces: Spaces
     own_trunk: dict[str, Any] | None = None  # a serialized Keras layer
 
-    def build(self, seed: int, trunk_weights: Sequence[np.ndarray] = ()) -> Models:
-        return _Builder(self, seed, trunk_weights).build()
+    def build(
+        self, seed: int, trunk_weights: Sequence[np.ndarray] = (), *, lean: bool = False
+    ) -> Models:
+        return _Builder(self, seed, trunk_weights, lean).build()
 
 
 class _Builder:
     def __init__(
-        self, blueprint: Blueprint, seed: int, trunk_weights: Sequence[np.ndarray]
+        self, blueprint: Blueprint, seed: int, trunk_weights: Sequence[np.ndarray], lean: bool
     ) -> None:
         self.spec, self.network, self.spaces, self.own_trunk = blueprint
         self._trunk_weights = trunk_weights
+        self._layers = lean_layers if lean else layers
         # Left alone, Keras would seed each layer from Python's global generator.
         self._seeds = random.Random(seed)
 
@@ -108,7 +113,7 @@ class _Builder:
         for units in widths:
             x = self._dense(x, units)
             if self.network.layer_norm:
-                x = layers.LayerNormalization()(x)
+                x = self._layers.LayerNormalization()(x)
             if self.network.activation == "leaky_relu":
                 x = layers.LeakyReLU(LEAKY_SLOPE)(x)
             else:
@@ -123,7 +128,7 @@ class _Builder:
             )
         if self.network.type == "table":  # the input is one-hot, so the kernel is the table
             return layers.Dense(units, use_bias=False, kernel_initializer="zeros")(x)
-        return layers.Dense(units, **self._initializers(x.shape[-1]))(x)
+        return self._layers.Dense(units, **self._initializers(x.shape[-1]))(x)
 
     def _initializers(self, fan_in: int) -> dict[str, keras.Initializer]:
         if self.network.initializer == "glorot":

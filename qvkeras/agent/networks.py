@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from qvkeras.agent.fusing import Fuse
@@ -48,10 +47,9 @@ class Block:
 
     def __call__(self, inputs: Any, penalties: list[tf.Tensor] | None = None) -> Any:
         """Run the model. Given `penalties`, run it in training mode and add its own losses."""
-        state = [tf.convert_to_tensor(variable) for variable in self.state]
         training = penalties is not None
         outputs, new_state, losses = self.model.stateless_call(
-            self._unpacked(), state, inputs, training=training, return_losses=True
+            self._unpacked(), self._state(), inputs, training=training, return_losses=True
         )
         if penalties is not None:
             penalties += losses
@@ -69,17 +67,20 @@ class Block:
         for variable, value in zip(self.variables, values, strict=True):
             variable.assign(value)
 
-    def get_weights(self) -> list[np.ndarray]:
+    def weights(self) -> list[tf.Tensor]:
         """In the order of `model.get_weights()`."""
         owners = self.model.trainable_variables + self.model.non_trainable_variables
-        values = dict(zip(map(id, owners), self._unpacked() + self.state, strict=True))
-        return [values[id(weight)].numpy() for weight in self.model.weights]
+        values = dict(zip(map(id, owners), self._unpacked() + self._state(), strict=True))
+        return [values[id(weight)] for weight in self.model.weights]
 
     def move_toward(self, online: "Block", tau: tf.Tensor | None) -> None:
         """Go the share `tau` of the way to `online`, or all of it."""
         for own, other in zip(self.variables, online.variables, strict=True):
             blend = tau is not None and own.dtype == "float32"
             own.assign(own + tau * (other - own) if blend else other)
+
+    def _state(self) -> list[tf.Tensor]:
+        return [tf.convert_to_tensor(variable) for variable in self.state]
 
     def _unpacked(self) -> list[tf.Tensor]:
         values = [tf.convert_to_tensor(variable) for variable in self.trainable]
@@ -123,6 +124,7 @@ class Networks:
     def __init__(self, models: Models, lagging: Sequence[str], may_pack: bool, fuse: Fuse) -> None:
         self.encoder = Encoder(models.encoder)
         self._encode = fuse(self.encoder.__call__)
+        self._read_weights = tf.function(self._weights, autograph=False)
         shared = [] if models.trunk is None else [Block(models.trunk, may_pack)]
         self.online = {
             name: [*shared, Block(model, may_pack)] for name, model in models.heads.items()
@@ -159,8 +161,7 @@ class Networks:
         self.move_copies()
 
     def get_weights(self) -> Weights:
-        weights = {name: block.get_weights() for name, block in self._blocks.items()}
-        return weights | {self.encoder.model.name: [s.numpy() for s in self.encoder.statistics()]}
+        return tf.nest.map_structure(lambda tensor: tensor.numpy(), self._read_weights())
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
@@ -177,6 +178,10 @@ class Networks:
         return variables | (
             {} if self.encoder.moments is None else {"moments": self.encoder.moments}
         )
+
+    def _weights(self) -> dict[str, list[tf.Tensor]]:
+        weights = {name: block.weights() for name, block in self._blocks.items()}
+        return weights | {self.encoder.model.name: self.encoder.statistics()}
 
     @property
     def _blocks(self) -> dict[str, Block]:

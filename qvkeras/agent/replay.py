@@ -94,16 +94,16 @@ class Replay:
         first = last = self._table.read(slots)
         reward, discount = first["reward"], gamma * (1 - first["terminal"])
         if (n := self._settings.n_step) > 1:
-            ahead = tf.range(n, dtype=tf.int64)
-            window = self._table.read((slots[:, None] + ahead) % self.capacity)
+            ahead, newest = tf.range(n, dtype=tf.int64), (count - 1) % self.capacity
+            window = self._table.read(self._wrap(slots[:, None] + ahead))
             same_episode = tf.cumsum(window["ended"], axis=1, exclusive=True) == 0
-            inside = same_episode & (ahead <= ((count - 1 - slots) % self.capacity)[:, None])
+            inside = same_episode & (ahead <= self._wrap(newest + self.capacity - slots)[:, None])
             discounts = tf.where(inside, gamma * (1 - window["terminal"]), 1.0)
             weights = tf.math.cumprod(discounts, axis=1, exclusive=True)
             reward = tf.reduce_sum(tf.where(inside, weights * window["reward"], 0.0), axis=1)
             discount = weights[:, -1] * discounts[:, -1]
             length = tf.reduce_sum(tf.cast(inside, tf.int64), axis=1)
-            last = self._table.read((slots + length - 1) % self.capacity)
+            last = self._table.read(self._wrap(slots + length - 1))
         if self._frames:
             observation = {self._parts[0]: self._frames.stacks(first["frame"])}
             next_observation = {self._parts[0]: self._frames.stacks(last["frame"] + 1)}
@@ -126,6 +126,10 @@ class Replay:
         """The state beside the rings."""
         variables = self.priorities.variables if self.priorities else {}
         return variables | ({"frames_written": self._frames.written} if self._frames else {})
+
+    def _wrap(self, slots: tf.Tensor) -> tf.Tensor:
+        """Modulo the capacity, for numbers below twice that. XLA would divide for each column."""
+        return tf.where(slots < self.capacity, slots, slots - self.capacity)
 
     def _draw(self, count: tf.Tensor, uniforms: tf.Tensor) -> tf.Tensor:
         if self.priorities:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context, execute
 
 
 class DirectCall:
@@ -20,14 +21,15 @@ class DirectCall:
     ) -> None:
         self._function = tf.function(function, jit_compile=jit_compile, autograph=False)
         self._any_batch = any_batch
-        self._graph: Any = None
+        self._graph: Any = None  # TensorFlow forgets it unless it is kept
         self.compile_seconds = 0.0  # the whole first call
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         if self._graph is None:
             return self._first_call(arrays)
-        outputs = self._graph.call_flat(*map(tf.constant, arrays), *self._captured)
-        return [output.numpy() for output in outputs or ()]
+        inputs = [*map(tf.constant, arrays), *self._captured]
+        outputs = execute.execute(self._name, self._output_count, inputs, None, context.context())
+        return [output.numpy() for output in outputs]
 
     def _first_call(self, arrays: tuple[np.ndarray, ...]) -> list[np.ndarray]:
         started = time.perf_counter()
@@ -35,8 +37,9 @@ class DirectCall:
             tf.TensorSpec((None, *array.shape[1:]) if self._any_batch else array.shape, array.dtype)
             for array in arrays
         ]
-        concrete = self._function.get_concrete_function(*specs)
-        self._graph, self._captured = concrete.inference_fn, concrete.captured_inputs
+        self._graph = graph = self._function.get_concrete_function(*specs)
+        self._name, self._captured = graph.name.decode(), graph.captured_inputs
+        self._output_count = len(graph.outputs)
         outputs = self(*arrays)
         self.compile_seconds = time.perf_counter() - started
         return outputs

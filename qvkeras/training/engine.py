@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from qvkeras.agent.agent import Agent
+from qvkeras.agent.agent import Agent, Position
 from qvkeras.agent.fusing import as_is, with_xla
-from qvkeras.agent.models import Blueprint
+from qvkeras.agent.models import Blueprint, Weights
 from qvkeras.agent.policy_model import policy_model
 from qvkeras.training.config import RunConfig
 from qvkeras.training.direct_call import DirectCall
@@ -31,7 +31,7 @@ def blueprint_of(config: RunConfig) -> Blueprint:
 class Engine(ABC):
     """Drives an Agent through an environment.
 
-    Players use the weights of `agent.models`, which training never reads.
+    Players use the weights given to `play_with`, which training never reads.
     """
 
     name: str
@@ -49,6 +49,8 @@ class Engine(ABC):
         self.policy = policy_model(self.agent.blueprint, self.agent.models)
         self._predict = DirectCall(self._outputs, jit_compile=False, any_batch=True)
         self._copy = DirectCall(self.agent.networks.move_copies, jit_compile=False)
+        self._position = DirectCall(lambda: tf.stack(self.agent.position), jit_compile=False)
+        self._assign = DirectCall(self._assign_to_models, jit_compile=False)
         self._configure(config)
 
     def restart(self, config: RunConfig) -> None:
@@ -58,13 +60,21 @@ class Engine(ABC):
         self._configure(config)
 
     @property
+    def position(self) -> Position:
+        """The agent's, in plain numbers."""
+        return Position(*self._position()[0].tolist())
+
+    @property
     def counts(self) -> Counts:
-        return Counts(*self.agent.counts()[:3])
+        return Counts(*self.position[:3])
 
     @property
     def selection_player(self) -> Player:
         """The player that picks the best model. `real_player` gives the final score."""
         return self.real_player
+
+    def play_with(self, weights: Weights) -> None:
+        self._assign(*(w for name in self.agent.models.by_name for w in weights.get(name, [])))
 
     def advance(self, step_limit: int, episode_limit: int) -> bool:
         """Train toward these totals, or for a short while. Returns whether all stayed finite."""
@@ -113,6 +123,11 @@ class Engine(ABC):
             config.episode_cap,
             self._side_by_side,
         )
+
+    def _assign_to_models(self, *values: tf.Tensor) -> None:
+        variables = [v for model in self.agent.models.by_name.values() for v in model.weights]
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
 
     def _outputs(self, *leaves: tf.Tensor) -> dict[str, tf.Tensor]:
         names = (leaf.name for leaf in self.config.spaces.leaves)

@@ -83,7 +83,7 @@ class GymnasiumEngine(Engine):
             check_separate(config.env.make, self._env)
 
     def _run(self, noise: np.ndarray, start: int, stop: int, episode_limit: int) -> bool:
-        step, episodes, _, action, _ = self.agent.counts()
+        step, episodes, _, action, _ = self.position
         settings, deadline = self.config.settings, time.monotonic() + SLICE_SECONDS
         for row in noise[start:stop]:
             step += 1

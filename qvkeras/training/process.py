@@ -9,6 +9,20 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import loky
+
+if TYPE_CHECKING:
+    from qvkeras.training.config import RunConfig
+
+
+def start_tensorflow_for(config: "RunConfig") -> None:
+    """With the threads that train this run fastest."""
+    if config.spaces.has_large_images and (cores := loky.cpu_count()) > 1:
+        # An update's convolutions come in independent pairs, and gain little from being split.
+        _default_threads(ops_at_once=2, threads_an_op=cores // 2)
+    start_tensorflow(one_thread=not config.is_large)
 
 
 def start_tensorflow(*, one_thread: bool) -> None:
@@ -18,8 +32,7 @@ def start_tensorflow(*, one_thread: bool) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if one_thread:
-        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-        os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+        _default_threads(ops_at_once=1, threads_an_op=1)
     gc.disable()  # the import makes a million objects, and all of them stay
     try:
         with _no_stderr():
@@ -29,6 +42,11 @@ def start_tensorflow(*, one_thread: bool) -> None:
         gc.enable()
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
     logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+def _default_threads(ops_at_once: int, threads_an_op: int) -> None:
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(ops_at_once))
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(threads_an_op))
 
 
 @contextmanager

@@ -69,9 +69,10 @@ class MeanRule:
             due = just_ended is not None and counts.episodes % settings.every == 0
         if not (due or closing) or not counts.updates:
             return None
-        self._load(self._engine.agent.networks.get_weights())
+        self._engine.play_with(self._engine.agent.networks.get_weights())
         played = first = self._play(0, settings.episodes)
-        if first.mean + first.standard_error >= standing.first_round:
+        # The best model may have been lucky in its first round. That must not shut others out.
+        if first.mean + first.standard_error >= min(standing.first_round, standing.score):
             if settings.confirm_episodes:
                 more = self._play(settings.episodes, settings.confirm_episodes)
                 played = Episodes.join([first, more])
@@ -80,9 +81,6 @@ class MeanRule:
                 standing.score, standing.first_round = played.mean, first.mean
                 standing.sure_score = played.mean - 2 * played.standard_error
         return self._row(counts, first)
-
-    def _load(self, weights: Weights) -> None:
-        self._engine.agent.models.set_weights(weights)
 
     def _play(self, start: int, count: int) -> Episodes:
         seeds = self._engine.seeds.selection_episodes(start, count)
@@ -108,14 +106,14 @@ class ThesisRule(MeanRule):
         standing, settings = self.standing, self._settings
         score, best, played, recorded = standing.score, self.best, standing.played, None
         if just_ended["return"] > score:
-            self._load(current := self._engine.agent.networks.get_weights())
+            self._engine.play_with(current := self._engine.agent.networks.get_weights())
             challenge = (just_ended["return"] + self._play(played, 1).mean) / 2
             played += 1
             if challenge > score:
                 score, best = challenge, current
         # Before every tenth episode, the best model's score is measured anew.
         if best is not None and (counts.episodes + 1) % settings.every == 0:
-            self._load(best)
+            self._engine.play_with(best)
             recorded = self._play(played, settings.episodes)
             score, played = recorded.mean, played + settings.episodes
             standing.sure_score = score - 2 * recorded.standard_error

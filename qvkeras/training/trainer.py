@@ -61,7 +61,7 @@ class Trainer:
 
     def score(self, weights: Weights) -> dict[str, Any]:
         """The final score: the real environment, on seeds that played no part in any choice."""
-        self.engine.agent.models.set_weights(weights)
+        self.engine.play_with(weights)
         seeds = range(self.config.settings.evaluation.final_episodes)
         return self.engine.real_player.play(seeds).score()
 

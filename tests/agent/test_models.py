@@ -96,7 +96,9 @@ def test_own_trunk_lags_with_its_statistics_and_acts_in_inference_mode():
     list(Trainer(engine).train())
 
     networks, x = engine.agent.networks, {"vector": np.ones((1, 4), np.float32)}
-    online, copy = (chain["q"][0].get_weights() for chain in (networks.online, networks.copies))
+    online, copy = (
+        [*map(np.array, c["q"][0].weights())] for c in (networks.online, networks.copies)
+    )
     assert abs(online[4]).max() > 0, "the moving mean has moved"
     assert all(map(np.array_equal, online, copy))
     assert np.array_equal(networks.values("q", x), networks.values("q", x, lagging=True))

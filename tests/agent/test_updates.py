@@ -111,7 +111,7 @@ def weights_of(agent):
     networks = agent.networks
     chains = networks.online | {f"{name}-": chain for name, chain in networks.copies.items()}
     return {
-        name: [w.astype(float) for block in chain for w in block.get_weights()]
+        name: [np.array(w, float) for block in chain for w in block.weights()]
         for name, chain in chains.items()
     }
 

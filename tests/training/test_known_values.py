@@ -113,7 +113,7 @@ def test_the_copy_period_counts_steps_whatever_the_update_period(engine_name):
     for step in range(1, 45):
         while engine.counts.steps < step:
             engine.advance(step, 1000)
-        online, copy = (chain["q"][0].get_weights() for chain in (networks.online, networks.copies))
+        online, copy = (chain["q"][0].weights() for chain in (networks.online, networks.copies))
         lagging += [step] * (not all(map(np.array_equal, online, copy)))
     assert lagging == [10, 11, 12, 13, 20, 30, 31, 32, 33, 34, 40, 41]
     assert engine.counts.updates == 4

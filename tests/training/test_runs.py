@@ -2,20 +2,15 @@
 
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import gymnasium as gym
-import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import QUICK, plan
+from helpers import QUICK
 
 import qvkeras
-from qvkeras.training.engine import Counts
 from qvkeras.training.folder import RunFolder, read_columns
-from qvkeras.training.play import Episodes
 from qvkeras.training.seeds import MAX_SEED, Seeds
-from qvkeras.training.selection import ThesisRule
 
 
 def train(env, settings=None, agent="dqn", **options):
@@ -120,33 +115,6 @@ def test_final_selection_and_training_seeds_never_meet():
         seeds = Seeds(seed)
         assert all(MAX_SEED < s < 2**30 for s in seeds.selection_episodes(MAX_SEED - 5, 10))
         assert all(2**30 <= seeds.training_episode(n) < 2**31 for n in (0, 10**12))
-
-
-def test_the_thesis_rule_step_by_step():
-    greedy_returns, loaded, current = iter([[4], [2], [30], [5, 6, 7], [9]]), [], []
-
-    def play(seeds):
-        returns = np.array(next(greedy_returns), float)
-        assert len(returns) == len(seeds)
-        return Episodes(returns, returns, returns < 0, returns, returns, returns)
-
-    engine = SimpleNamespace(
-        config=plan("dqn", "CartPole-v1", {"evaluation.every": 5}, preset="thesis"),
-        seeds=Seeds(0),
-        selection_player=SimpleNamespace(play=play),
-        agent=SimpleNamespace(
-            networks=SimpleNamespace(get_weights=lambda: {"after": current[-1]}),
-            models=SimpleNamespace(set_weights=lambda weights: loaded.append(weights["after"])),
-        ),
-    )
-    rule, trace = ThesisRule(engine), []
-    for episode, training_return in enumerate([10, 8, 20, 25, 7], start=1):
-        current.append(episode)
-        row = rule.look(Counts(episode, episode, 1), {"step": episode, "return": training_return})
-        trace.append((rule.best["after"], rule.standing.score, row and row["mean_return"]))
-
-    assert trace == [(1, 7, None), (1, 7, None), (3, 25, None), (3, 6, 6), (5, 8, None)]
-    assert loaded == [1, 2, 3, 3, 5]
 
 
 def test_importing_and_planning_load_no_tensorflow_and_change_no_state():
