@@ -5,16 +5,17 @@ import sys
 import time
 
 from qvkeras.training.config import plan_run
-from qvkeras.training.process import start_tensorflow
+from qvkeras.training.process import start_tensorflow_for
 
 work = json.loads(sys.argv[1])
-settings = {
+like_the_peer = {
     "extends": None,
     "steps": work["steps"],
     "gamma": 0.99,
     "q_weight": 0.5,
     "batch_size": work["batch"],
     "train_every": work["train_every"],
+    "n_step": work["n_step"],
     "warmup_steps": work["batch"],
     # What Stable-Baselines3's DQN always does.
     "loss": "huber",
@@ -26,9 +27,13 @@ settings = {
     "evaluation": {"every": 0, "episodes": 1},
 }
 config = plan_run(
-    work["agent"], work["env"], preset=settings, settings=work["settings"], engine=work["engine"]
+    work["agent"],
+    work["env"],
+    preset=work["preset"] or like_the_peer,
+    settings={"steps": work["steps"], "evaluation.every": 0, **dict(work["settings"])},
+    engine=work["engine"],
 )
-start_tensorflow(one_thread=work["cores"] == 1)
+start_tensorflow_for(config)
 
 from qvkeras.training.engines import make_engine  # noqa: E402
 from qvkeras.training.trainer import Trainer  # noqa: E402

@@ -5,26 +5,53 @@ import sys
 import time
 
 import ale_py  # noqa: F401 - registers the games
+import gymnasium as gym
 import torch
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_atari_env
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack
+from torch import nn
+
+
+class SmallCnn(BaseFeaturesExtractor):
+    """The network that qvkeras builds for MinAtar."""
+
+    def __init__(self, space: gym.spaces.Box) -> None:
+        super().__init__(space, features_dim=128)
+        convolution = nn.Conv2d(space.shape[-1], 16, 3)
+        dense = nn.Linear(16 * 8 * 8, 128)
+        self.layers = nn.Sequential(convolution, nn.ReLU(), nn.Flatten(), dense, nn.ReLU())
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.layers(images.permute(0, 3, 1, 2))
+
 
 work = json.loads(sys.argv[1])
 torch.set_num_threads(work["cores"])
-atari = "NoFrameskip" in work["env"]
+policy, env, network = "MlpPolicy", work["env"], {"net_arch": work["hidden"]}
+if "NoFrameskip" in env:
+    policy, env = "CnnPolicy", VecFrameStack(make_atari_env(env), 4)
+elif "Dict" in env:
+    policy = "MultiInputPolicy"
+elif "MinAtar" in env:
+    import minatar.gym
+
+    minatar.gym.register_envs()
+    network["features_extractor_class"] = SmallCnn
 model = DQN(
-    "CnnPolicy" if atari else "MlpPolicy",
-    VecFrameStack(make_atari_env(work["env"]), 4) if atari else work["env"],
+    policy,
+    env,
     learning_rate=work["rate"],
     buffer_size=work["capacity"],
     learning_starts=work["batch"],
     batch_size=work["batch"],
     train_freq=work["train_every"],
+    n_steps=work["n_step"],
     target_update_interval=1000,
     exploration_initial_eps=work["epsilon"],
     exploration_final_eps=work["epsilon"],
-    policy_kwargs={"net_arch": work["hidden"]},
+    policy_kwargs=network,
     seed=0,
     device="cpu",
 )

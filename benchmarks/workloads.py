@@ -1,0 +1,68 @@
+"""The training work that is timed by the step. Every contestant reads the same description."""
+
+from typing import NamedTuple
+
+from qvkeras.spec.registry import Registry
+
+
+class Work(NamedTuple):
+    """What both sides do."""
+
+    env: str = "CartPole-v1"
+    hidden: tuple[int, ...] = (50, 100)
+    batch: int = 16
+    train_every: int = 1
+    n_step: int = 1
+    capacity: int = 65_536
+    rate: float = 1e-3
+    epsilon: float = 0.1
+    cores: int = 1
+    peer: str = "sb3"
+    peer_steps: int = 3000
+
+
+class Case(NamedTuple):
+    """The work, and what only our side is told."""
+
+    work: Work = Work()
+    steps: int = 100_000
+    agent: str = "dqn"
+    engine: str = "auto"
+    preset: str | None = None  # in place of the settings that copy the peer's
+    settings: tuple[tuple[str, object], ...] = ()
+
+
+PONG = Work("PongNoFrameskip-v4", (), 32, 4, 1, 10_000, 1e-4, 0.01, peer_steps=600)
+ATARI_RULES = (("clip_rewards", True), ("terminal_on_life_loss", True))
+DEFAULT_PRESET = Work(hidden=(64, 64), batch=32, n_step=3, capacity=50_000)
+TABLE = Work("FrozenLake-v1", hidden=(), batch=1)
+
+GOALS = {
+    "compiled": Case(),
+    "rejax": Case(Work(hidden=(64, 64), peer="jax_rejax", peer_steps=100_000)),
+    "gymnasium": Case(steps=30_000, engine="gymnasium"),
+    "pong": Case(PONG, 1500, settings=ATARI_RULES),
+    "pong-2-cores": Case(PONG._replace(cores=2), 1500, settings=ATARI_RULES),
+    "two-heads": Case(agent="dqv_max2"),
+}
+WIDE = {
+    "default-preset": Case(DEFAULT_PRESET, agent="dqv_max2", preset="default"),
+    "layer-norm": Case(settings=(("network.layer_norm", True),)),
+    "256x256": Case(Work(hidden=(256, 256), batch=128, peer_steps=1500), 10_000),
+    "million": Case(Work(capacity=1_000_000), 1_250_000),
+    "prioritized": Case(
+        Work(capacity=1_000_000), 1_250_000, settings=(("replay.type", "prioritized"),)
+    ),
+    "dict": Case(Work("dict_cart_pole:DictCartPole-v0"), 20_000),
+    "lunar-lander": Case(Work("LunarLander-v3"), 20_000),
+    "minatar": Case(Work("MinAtar/Breakout-v1", (), 32, peer_steps=1500), 5000),
+}
+
+
+def _agent_case(name: str) -> Case:
+    if Registry().agent(name).settings.get("network", {}).get("type") == "table":
+        return Case(TABLE, 20_000, name)
+    return Case(steps=50_000, agent=name)
+
+
+AGENTS = {name: _agent_case(name) for name in Registry().files("agents")}
