@@ -57,7 +57,9 @@ def show(agent: str, registry_folders: tuple[Path, ...], as_json: bool) -> None:
     for name, equation in zip(spec.order, equations(spec), strict=True):
         head = spec.heads[name]
         dueling = f" (dueling, {head.aggregation or 'mean'})" * (head.type == "dueling")
-        lines.append(f"  {name}{dueling}:  {equation}")
+        factor = head.learning_rate_factor
+        pace = f", at {factor:g} times the learning rate" * (factor != 1)
+        lines.append(f"  {name}{dueling}:  {equation}{pace}")
     lines += ["", f"Updates in that order, and acts with {spec.actor}. ← is a step toward."]
     if spec.lagging:
         lines.append("⁻ marks a lagging copy.")

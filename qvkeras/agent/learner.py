@@ -1,6 +1,7 @@
 """One update of every head from one batch, as the spec describes it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -40,17 +41,11 @@ class Learner:
         numbers: Callable[[], Numbers],
         fuse: Fuse,
     ) -> None:
-        self._spec, self._settings, self._networks, self._numbers = (
-            spec,
-            settings,
-            networks,
-            numbers,
-        )
+        self._spec, self._settings = spec, settings
+        self._networks, self._numbers = networks, numbers
         self._optimizers = {}
         for name in spec.heads:
-            self._optimizers[name] = make_optimizer(
-                settings.optimizer, lambda: numbers().learning_rate
-            )
+            self._optimizers[name] = make_optimizer(settings.optimizer, partial(self._rate, name))
             self._optimizers[name].build(networks.trainable(name))
         self._apply = fuse(self._apply_gradients)
 
@@ -76,6 +71,9 @@ class Learner:
         """π(·|s) of the acting head under exploration, for a batch."""
         level = self._numbers().exploration
         return probabilities(self._settings.exploration, level, self.acting_values(observation))
+
+    def _rate(self, name: str) -> tf.Tensor:
+        return self._numbers().learning_rate * self._spec.heads[name].learning_rate_factor
 
     def _update(self, name: str, batch: Batch, importance: tf.Tensor | float) -> Update:
         head, networks = self._spec.heads[name], self._networks

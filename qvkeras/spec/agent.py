@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from qvkeras.errors import suggest
-from qvkeras.spec.model import Location, Model, Name, Problem, choice
+from qvkeras.spec.model import NUMERIC, Location, Model, Name, Problem, choice
 from qvkeras.spec.targets import TARGETS, Target
 
 MAX_HEADS = 8
@@ -19,6 +19,9 @@ class Head(Model):
     target: Annotated[str, choice(*TARGETS, W_MIXED)] = Field(description="What it learns from.")
     source: str | None = Field(None, alias="from", description="The head that the target reads.")
     target_network: bool = Field(False, description="Keep a lagging copy for targets to read.")
+    learning_rate_factor: Annotated[float, Field(gt=0), NUMERIC] = Field(
+        1.0, description="Multiplies optimizer.learning_rate for this head."
+    )
     aggregation: Annotated[str, choice("mean", "max", "sum")] | None = Field(
         None, description="Dueling only: how value and advantage combine. Default: mean."
     )

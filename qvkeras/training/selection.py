@@ -70,17 +70,25 @@ class MeanRule:
         if not (due or closing) or not counts.updates:
             return None
         self._engine.play_with(self._engine.agent.networks.get_weights())
-        played = first = self._play(0, settings.episodes)
-        # The best model may have been lucky in its first round. That must not shut others out.
-        if first.mean + first.standard_error >= min(standing.first_round, standing.score):
-            if settings.confirm_episodes:
-                more = self._play(settings.episodes, settings.confirm_episodes)
-                played = Episodes.join([first, more])
-            if played.mean >= standing.score:
-                self.keep_current(counts)
-                standing.score, standing.first_round = played.mean, first.mean
-                standing.sure_score = played.mean - 2 * played.standard_error
+        first = self._play(0, settings.episodes)
+        played = self._confirmed(first)
+        if played is not None and played.mean >= standing.score:
+            self.keep_current(counts)
+            standing.score, standing.first_round = played.mean, first.mean
+            standing.sure_score = played.mean - 2 * played.standard_error
         return self._row(counts, first)
+
+    def _confirmed(self, played: Episodes) -> Episodes | None:
+        """Double the episodes until all are played. None once the model has fallen behind."""
+        total = self._settings.episodes + self._settings.confirm_episodes
+        # The best model may have been lucky in its first round. That must not shut others out.
+        bar = min(self.standing.first_round, self.standing.score)
+        while (count := len(played.returns)) < total:
+            if played.mean + played.standard_error < bar:
+                return None
+            played = Episodes.join([played, self._play(count, min(count, total - count))])
+            bar = self.standing.score
+        return played
 
     def _play(self, start: int, count: int) -> Episodes:
         seeds = self._engine.seeds.selection_episodes(start, count)

@@ -194,6 +194,17 @@ def test_w_mixed_at_zero_is_exactly_its_base(mixed, base):
     assert_close(*map(weights_of, agents), atol=0)
 
 
+def test_a_learning_rate_factor_scales_its_own_heads_step():
+    agent = make_agent({"extends": "dqv", "heads": {"v": {"learning_rate_factor": 0.25}}})
+    nets, errors = weights_of(agent), ERRORS["dqv"]
+    expected = {
+        "v": descend(nets["v"], lambda own: 0.25 * np.mean(errors["v"](own, nets) ** 2)),
+        "q": descend(nets["q"], lambda own: np.mean(errors["q"](own, nets) ** 2)),
+    }
+    agent.learner.learn(batch())
+    assert_close({name: weights_of(agent)[name] for name in "vq"}, expected, atol=2e-6)
+
+
 def test_a_shared_trunk_is_moved_by_each_head_in_turn():
     agent = make_agent("dqv", **{"network.shared_trunk": True})
     nets = weights_of(agent)

@@ -30,13 +30,14 @@ class ScriptedEngine:
 
 def test_a_lucky_first_round_does_not_shut_out_a_better_model():
     settings = {"evaluation": {"every": 1, "episodes": 2, "confirm_episodes": 3}}
-    lucky, better, poor = ([10, 10], [0, 0, 0]), ([7, 7], [7, 7, 7]), ([5, 6],)
-    engine = ScriptedEngine(plan("dqn", "CartPole-v1", settings), *lucky, *better, *poor)
+    lucky, better = ([10, 10], [0, 0], [0]), ([7, 7], [7, 7], [7])
+    poor, fading = ([5, 6],), ([7, 8], [1, 1])  # neither plays all five
+    engine = ScriptedEngine(plan("dqn", "CartPole-v1", settings), *lucky, *better, *poor, *fading)
     rule, trace = MeanRule(engine), []
-    for step, engine.weights in enumerate(["lucky", "better", "poor"], start=1):
+    for step, engine.weights in enumerate(["lucky", "better", "poor", "fading"], start=1):
         rule.look(Counts(step, 0, 1), None)
         trace.append((rule.best, rule.standing.score))
-    assert trace == [("lucky", 4), ("better", 7), ("better", 7)]
+    assert trace == [("lucky", 4), *[("better", 7)] * 3]
     assert not engine.unplayed
 
 
