@@ -34,3 +34,5 @@ settings = _assignment_option("--set", "settings", "Change a setting, such as ga
 env_args = _assignment_option("--env-arg", "env_args", "An argument for gymnasium.make.")
 steps = click.option("--steps", type=int, help="The total budget, in environment steps.")
 episodes = click.option("--episodes", type=int, help="The total budget, in episodes.")
+jobs = click.option("--jobs", type=int, help="Worker processes. Default: one for each core.")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from qvkeras.cli import options, study_options
+from qvkeras.cli import options
 from qvkeras.cli.output import print_fields, print_json, stdout_kept_clean
 from qvkeras.cli.tune import tune
 from qvkeras.errors import InputError, RunFailed
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 @options.steps
 @options.episodes
 @options.settings
-@study_options.jobs
-@study_options.scheduler
+@options.jobs
+@options.scheduler
 @click.option("--out", type=options.PATH, help="The study's folder. Default: studies/NAME.")
 @click.option("--dry-run", is_flag=True, help="Check the study and list its rows. Train nothing.")
 @options.registry
@@ -51,7 +51,7 @@ def study(
 ) -> None:
     """Compare agents over many seeds. Run it again to go on.
 
-    NAME_OR_FILE is a JSON file, or: thesis, thesis_main, thesis_q_weight, comparative.
+    NAME_OR_FILE is a JSON file, or a built-in such as thesis, comparative or defaults.
     """
     if name is not None and (agents or envs or grid or env_args):
         raise InputError("Give a study file, or --agent, --env, --grid and --env-arg: not both.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from qvkeras.cli import options, study_options
+from qvkeras.cli import options
 from qvkeras.cli.output import complain, print_fields, print_json, stdout_kept_clean
 
 if TYPE_CHECKING:
@@ -26,15 +26,15 @@ if TYPE_CHECKING:
 @options.episodes
 @options.settings
 @options.env_args
-@study_options.jobs
-@study_options.scheduler
+@options.jobs
+@options.scheduler
 @click.option("--out", type=options.PATH, help="The folder. Default: studies/tune-AGENT-ENV.")
 @options.registry
 @options.as_json
 def tune(registry_folders: tuple[Path, ...], as_json: bool, **request: Any) -> None:
     """Search for better settings, and write them as a preset. Run it again to go on."""
     from qvkeras.spec.registry import Registry
-    from qvkeras.study.plan import describe_values
+    from qvkeras.study.labels import describe_values
     from qvkeras.study.tune import tune as search
 
     def show(trial: "Trial") -> None:

@@ -1,5 +1,6 @@
 """Writing files so that a crash never leaves half of one, under names that stay in their folder."""
 
+import errno
 import json
 import os
 import re
@@ -7,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+from qvkeras.errors import InputError
 
 
 @contextmanager
@@ -26,6 +29,19 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
 def write_json(path: Path, data: Any) -> None:
     with atomic_write(path) as file:
         file.write(json.dumps(data, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def make_folder(path: Path) -> bool:
+    """Returns whether the folder is new. Of two processes that make it at once, one is told so."""
+    try:
+        path.mkdir(parents=True)
+    except OSError as error:
+        if isinstance(error, FileExistsError) and path.is_dir():
+            return False
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # no fault of the request
+            raise
+        raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from error
+    return True
 
 
 def slug(text: str) -> str:

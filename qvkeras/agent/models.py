@@ -15,6 +15,7 @@ from keras import layers, ops
 
 from qvkeras.agent import lean_layers
 from qvkeras.agent.encoder import Symbolic, encoder_model, flatten, join
+from qvkeras.agent.weights import Weights
 from qvkeras.envs.spaces import LARGE_IMAGE_SIDE, Spaces
 from qvkeras.errors import InputError
 from qvkeras.spec.agent import AgentSpec, Head
@@ -24,8 +25,6 @@ LEAKY_SLOPE = 0.01
 # (filters, kernel, stride) for each convolution, then the width of the Dense layer.
 NATURE_CNN = ([(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512)  # Mnih et al. 2015
 SMALL_CNN = ([(16, 3, 1)], 128)  # Young and Tian 2019
-
-Weights = dict[str, list[np.ndarray]]  # by the name of the model
 
 
 class Models(NamedTuple):

@@ -8,8 +8,9 @@ import keras
 import tensorflow as tf
 
 from qvkeras.agent.fusing import Fuse
-from qvkeras.agent.models import Models, Weights
+from qvkeras.agent.models import Models
 from qvkeras.agent.packing import Packing
+from qvkeras.agent.weights import Weights
 from qvkeras.envs.spaces import MASK, VECTOR
 
 MAX_PACKED_SIZE = 1024  # copying a larger weight out of the shared vector costs more

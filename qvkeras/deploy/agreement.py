@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from qvkeras.agent.weights import Weights
 from qvkeras.deploy.inputs import whole_range
 from qvkeras.envs.spaces import MASK, Spaces
 from qvkeras.errors import RunFailed
-from qvkeras.training.folder import Weights
 from qvkeras.training.play import Arrays, Predict
 
 TOLERANCE = 1e-5  # of the largest value, or of 1: float32 itself cannot tell 200 from 200.000005

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qvkeras.agent.weights import Weights, flatten_weights
 from qvkeras.deploy.agreement import check_agreement, measure_rounding, probes
 from qvkeras.deploy.card import CARD_FILE, Card
 from qvkeras.deploy.formats import FORMATS, SAVED_MODEL, Format, format_named
@@ -14,7 +15,7 @@ from qvkeras.deploy.versions import publish, versions_in
 from qvkeras.errors import InputError, RunFailed, suggest
 from qvkeras.spec.model import fold
 from qvkeras.spec.registry import PathLike
-from qvkeras.training.folder import RunFolder, Weights, flatten_weights
+from qvkeras.training.folder import RunFolder
 from qvkeras.training.play import Predict
 
 DEFAULT_PARENT = Path("saved_models")

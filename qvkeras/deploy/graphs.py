@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
+from qvkeras.agent.weights import Weights
 from qvkeras.deploy.compiling import compile_shared
 from qvkeras.deploy.formats import SIGNATURE
 from qvkeras.envs.spaces import Spaces
 from qvkeras.errors import InputError
 from qvkeras.training.config import RunConfig
 from qvkeras.training.direct_call import DirectCall
-from qvkeras.training.folder import Weights
 from qvkeras.training.play import Arrays
 
 if TYPE_CHECKING:

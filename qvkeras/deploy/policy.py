@@ -106,7 +106,9 @@ def find(path: PathLike) -> Stored:
     if versions := versions_in(path):
         return Stored.export_at(versions[max(versions)])
     if not (path / CARD_FILE).exists():
-        raise InputError(f"{path} is neither a run folder nor a qvkeras export.")
+        models = sorted(card.parents[2].name for card in path.glob(f"*/*/{CARD_FILE}"))
+        hint = f" It is a folder of models: name one, such as {path / models[0]}." if models else ""
+        raise InputError(f"{path} is neither a run folder nor a qvkeras export.{hint}")
     return Stored.export_at(path)
 
 

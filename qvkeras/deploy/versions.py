@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 
-from qvkeras.errors import InputError
+from qvkeras.files import make_folder
 
 
 def version_number(name: str) -> int | None:
@@ -23,10 +23,8 @@ def versions_in(folder: Path) -> dict[int, Path]:
 def publish(folder: Path, write: Callable[[Path], None]) -> Path:
     """Let `write` fill a hidden folder, then give it the next free number, all at once."""
     staging = folder / f".partial-{uuid.uuid4().hex}"
-    try:
-        staging.mkdir(parents=True)
-    except (FileExistsError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another.") from error
+    make_folder(folder)
+    make_folder(staging)
     try:
         write(staging)
         for path in filter(Path.is_file, staging.rglob("*")):

@@ -19,7 +19,7 @@ MAX_FEATURES = 200_000
 MAX_EXACT = 2**24  # discrete values travel as float32
 MIN_IMAGE_SIDE = 5
 
-Path = tuple[str | int, ...]
+Keys = tuple[str | int, ...]
 
 
 def describe(env: gym.Env, settings: Settings, *, stacked_frames: bool = False) -> Spaces:
@@ -58,11 +58,11 @@ def describe(env: gym.Env, settings: Settings, *, stacked_frames: bool = False) 
         stacked_frames=stacked_frames and leaves[0].kind == "image",
     )
     _check_network_fits(spaces, settings.network)
-    check_observation(spaces, observation, info)
+    _check_observation(spaces, observation, info)
     return spaces
 
 
-def check_observation(spaces: Spaces, observation: Any, info: Mapping[str, Any]) -> None:
+def _check_observation(spaces: Spaces, observation: Any, info: Mapping[str, Any]) -> None:
     try:
         values = spaces.read(observation, info)
     except (LookupError, TypeError) as error:
@@ -101,7 +101,7 @@ def _ranges(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return tuple(np.ravel(space.start).tolist()), tuple(np.ravel(counts).tolist())
 
 
-def _walk(space: gym.Space, path: Path) -> Iterator[tuple[Path, gym.Space]]:
+def _walk(space: gym.Space, path: Keys) -> Iterator[tuple[Keys, gym.Space]]:
     if len(path) > MAX_NESTING:
         raise InputError(f"The observation nests deeper than the limit of {MAX_NESTING} levels.")
     if isinstance(space, gym.spaces.Dict):
@@ -114,7 +114,7 @@ def _walk(space: gym.Space, path: Path) -> Iterator[tuple[Path, gym.Space]]:
         yield path, space
 
 
-def _input_name(path: Path, earlier: list[Leaf]) -> str:
+def _input_name(path: Keys, earlier: list[Leaf]) -> str:
     """A name that every export format keeps as it is."""
     name = re.sub(r"[^a-z0-9]+", "_", "_".join(map(str, ("observation", *path))).lower())
     while any(leaf.name == name for leaf in earlier):
@@ -122,11 +122,11 @@ def _input_name(path: Path, earlier: list[Leaf]) -> str:
     return name
 
 
-def _mask_leaf(path: Path, actions: int) -> Leaf:
+def _mask_leaf(path: Keys, actions: int) -> Leaf:
     return Leaf(name=MASK, path=path, kind="mask", shape=(actions,), dtype="int32")
 
 
-def _leaf(name: str, path: Path, space: Any, network: Network) -> Leaf:
+def _leaf(name: str, path: Keys, space: Any, network: Network) -> Leaf:
     common: dict[str, Any] = {"name": name, "path": path, "shape": space.shape}
     binary = isinstance(space, gym.spaces.MultiBinary)
     if isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete) or (

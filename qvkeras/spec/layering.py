@@ -54,6 +54,19 @@ def nest(values: Mapping[str, Any], source: str) -> Document:
     return nested
 
 
+def flat_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested settings under dotted keys."""
+    return dict(_leaves(values))
+
+
+def has_key(settings: Any, dotted: str) -> bool:
+    """Whether nested settings give this key, or something inside it."""
+    first, _, rest = dotted.partition(".")
+    if not isinstance(settings, Mapping) or first not in settings:
+        return False
+    return not rest or has_key(settings[first], rest)
+
+
 def _leaves(values: Mapping[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
     leaves = []
     for key, value in values.items():

@@ -76,13 +76,7 @@ class StudyFolder:
         write_json(self.manifest_file, manifest.model_dump(mode="json"))
 
     def run(self, cell: str, seed: int) -> RunFolder:
-        run = RunFolder(self.runs / cell / f"seed{seed}")
-        if run.checkpoint_file.exists():  # a study writes none
-            raise InputError(
-                f"{run.path} was resumed with another budget, so it no longer belongs to its "
-                "study. Move it elsewhere, and run the study again."
-            )
-        return run
+        return RunFolder(self.runs / cell / f"seed{seed}")
 
 
 def read_summary(run: RunFolder) -> dict[str, Any] | None:
@@ -112,10 +106,3 @@ def publish(run: RunFolder, files: Mapping[str, bytes]) -> dict[str, Any]:
     shutil.rmtree(run.path, ignore_errors=True)  # the note of an earlier crash
     staging.path.rename(run.path)
     return summary
-
-
-def make_folder(path: Path) -> None:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from error

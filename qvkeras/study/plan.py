@@ -1,17 +1,17 @@
 """Expanding a study to its rows and runs. It writes nothing, and never imports TensorFlow."""
 
 import itertools
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from qvkeras.errors import InputError
-from qvkeras.spec.layering import Layer, merge_layers
+from qvkeras.spec.layering import Layer, has_key, merge_layers
 from qvkeras.spec.model import fold, validate
 from qvkeras.spec.registry import Reference, Registry
 from qvkeras.study.folder import Group, Manifest, Row
 from qvkeras.study.identity import cell_name
+from qvkeras.study.labels import describe_values, env_title
 from qvkeras.study.metrics import default_metrics
 from qvkeras.study.spec import (
     MAX_ROWS,
@@ -113,31 +113,6 @@ def jobs_of(row: Row, config: RunConfig, title: str) -> list[Job]:
     ]
 
 
-def flat_values(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        is_group = isinstance(value, Mapping)
-        flat |= flat_values(value, f"{prefix}{key}.") if is_group else {prefix + key: value}
-    return flat
-
-
-def describe_values(values: Mapping[str, Any]) -> str:
-    """Settings as a label."""
-    return ", ".join(f"{key}={_shown(value)}" for key, value in values.items())
-
-
-def env_title(config: RunConfig) -> str:
-    args = config.env.args
-    return config.env.label + (f" ({describe_values(args)})" if args else "")
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return f"({describe_values(value)})"
-    return value if isinstance(value, str) else json.dumps(value, default=str)
-
-
 def _overridden(part: Part, seeds: Any, preset: Any, settings: Mapping[str, Any]) -> Part:
     spec = part.spec
     changes = {"seeds": seeds, "preset": preset}
@@ -152,14 +127,6 @@ def _overridden(part: Part, seeds: Any, preset: Any, settings: Mapping[str, Any]
     if preset is not None or settings:
         fields["published"] = ()  # they describe the protocol as it was
     return part._replace(spec=validate(StudySpec, fields, part.source))
-
-
-def has_key(settings: Any, dotted: str) -> bool:
-    """Whether nested settings give this key, or something inside it."""
-    first, _, rest = dotted.partition(".")
-    if not isinstance(settings, Mapping) or first not in settings:
-        return False
-    return not rest or has_key(settings[first], rest)
 
 
 def _check_size(source: str, specs: Sequence[StudySpec]) -> None:

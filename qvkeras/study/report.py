@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import jinja2
 
 from qvkeras.errors import InputError
-from qvkeras.files import atomic_write, slug, write_json
+from qvkeras.files import atomic_write, make_folder, slug, write_json
 from qvkeras.spec.documents import read_document
 from qvkeras.spec.registry import PathLike
 from qvkeras.study import formats
 from qvkeras.study.analysis import Analysis, Record, analyse
 from qvkeras.study.figures import Drawn, draw_group
-from qvkeras.study.folder import FORMAT_VERSION, StudyFolder, make_folder
+from qvkeras.study.folder import FORMAT_VERSION, StudyFolder
 from qvkeras.study.metrics import metric_named
 from qvkeras.study.results import read_group
 from qvkeras.study.sources import Source, Sources, find_sources

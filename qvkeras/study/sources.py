@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qvkeras.errors import InputError
+from qvkeras.spec.layering import flat_values
 from qvkeras.study.folder import Group, StudyFolder
 from qvkeras.study.identity import cell_name, deciding_fields
-from qvkeras.study.plan import describe_values, env_title, flat_values, group_of, row_of
+from qvkeras.study.labels import describe_values, env_title
+from qvkeras.study.plan import group_of, row_of
 from qvkeras.study.spec import MAX_RUNS
 from qvkeras.training.config import RunConfig
 from qvkeras.training.folder import RunFolder

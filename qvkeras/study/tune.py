@@ -14,14 +14,15 @@ from typing import Any, NamedTuple
 
 from qvkeras.errors import InputError, RunFailed, import_extra
 from qvkeras.files import atomic_write, write_json
-from qvkeras.spec.layering import Layer, merge_layers
+from qvkeras.spec.layering import Layer, flat_values, has_key, merge_layers
 from qvkeras.spec.registry import PathLike, Reference, Registry
 from qvkeras.study import statistics
 from qvkeras.study.executors import Executor, open_executor
 from qvkeras.study.folder import DEFAULT_PARENT, Manifest, StudyFolder
 from qvkeras.study.formats import as_csv
+from qvkeras.study.labels import env_title
 from qvkeras.study.metrics import METRICS, metric_named
-from qvkeras.study.plan import env_title, flat_values, group_of, has_key, jobs_of, row_of
+from qvkeras.study.plan import group_of, jobs_of, row_of
 from qvkeras.study.results import GroupResult, read_group
 from qvkeras.study.runner import claimed, train_missing
 from qvkeras.study.sources import Source

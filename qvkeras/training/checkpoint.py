@@ -10,13 +10,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from qvkeras.agent.weights import flatten_weights, unflatten_weights
 from qvkeras.files import atomic_write
-from qvkeras.training.folder import (
-    check_format_version,
-    flatten_weights,
-    open_archive,
-    unflatten_weights,
-)
+from qvkeras.training.folder import check_format_version, open_archive
 from qvkeras.training.selection import Standing
 from qvkeras.training.trainer import Totals, Trainer
 

@@ -1,20 +1,19 @@
 """The compiled engine: act, step, store and learn in one XLA loop, on a twin of the environment."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from qvkeras.agent.agent import Outcome
 from qvkeras.envs.spaces import VECTOR
-from qvkeras.envs.twins import TWINS, Twin
+from qvkeras.envs.twins import TWINS
 from qvkeras.training.config import RunConfig
 from qvkeras.training.direct_call import DirectCall
 from qvkeras.training.engine import Engine
 from qvkeras.training.hardware import Placement
-from qvkeras.training.play import Episodes, Player
+from qvkeras.training.play import Player
+from qvkeras.training.twin_player import TwinPlayer
 
 
 class CompiledEngine(Engine):
@@ -81,56 +80,3 @@ class CompiledEngine(Engine):
         seen = [{VECTOR: twin.observe(each)} for each in (state, following)]
         learns = self.config.settings.learns_at(agent.position.steps + 1)
         return agent.observe(Outcome(reward, terminated, ended, *seen), agent_noise, learns)
-
-
-class TwinPlayer(Player):
-    """Plays a whole wave in one XLA call. A seed gives the start that Gymnasium gives it."""
-
-    def __init__(self, twin: Twin, policy: keras.Model, config: RunConfig) -> None:
-        evaluation = config.settings.evaluation
-        self._twin, self._policy, self.gamma = twin, policy, config.settings.gamma
-        self._cap = min(config.episode_cap, twin.time_limit)
-        self._cuts = self._cap < twin.time_limit
-        self._bootstraps = self._cuts or config.settings.truncation == "bootstrap"
-        self._width = min(evaluation.episodes, 100)
-        self._compiled = DirectCall(self._episodes, jit_compile=True)
-
-    def _wave(self, seeds: Sequence[int]) -> Episodes:
-        size = len(self._twin.start_low)
-        uniforms = [np.random.default_rng(seed).random(size) for seed in seeds]
-        padded = np.resize(uniforms, (self._width, size))  # one shape, so one compilation
-        columns = self._compiled(padded, np.array(self.gamma))[0][:, : len(seeds)]
-        returns, lengths, unfinished, *values = columns
-        return Episodes(returns, lengths.astype(int), (unfinished > 0) & self._cuts, *values)
-
-    def _episodes(self, uniforms: tf.Tensor, gamma: tf.Tensor) -> tf.Tensor:
-        def predict(state: tf.Tensor) -> dict[str, tf.Tensor]:
-            return self._policy({"observation": self._twin.observe(state)})
-
-        def more(state: tf.Tensor, playing: tf.Tensor, lengths: tf.Tensor, *_: Any) -> tf.Tensor:
-            return tf.reduce_any((playing > 0) & (lengths < self._cap))
-
-        def step(*carried: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            state, playing, lengths, returns, obtained, discount = carried
-            state, reward, terminated = self._twin.step(state, predict(state)["action"])
-            reward = tf.where(playing > 0, reward, zeros)  # a finished episode may drift to NaN
-            return (
-                state,
-                tf.where(terminated, zeros, playing),
-                lengths + playing,
-                returns + reward,
-                obtained + discount * reward,
-                discount * gamma,
-            )
-
-        def best_q(outputs: dict[str, tf.Tensor]) -> tf.Tensor:
-            return tf.cast(tf.reduce_max(outputs["q_values"], axis=1), tf.float64)
-
-        start, zeros = self._twin.start(uniforms), tf.zeros(self._width, tf.float64)
-        first = (start, zeros + 1, zeros, zeros, zeros, tf.ones_like(gamma))
-        state, playing, lengths, returns, obtained, discount = tf.while_loop(more, step, first)
-        if self._bootstraps:
-            obtained += tf.where(playing > 0, discount * best_q(predict(state)), zeros)
-        outputs = predict(start)
-        v = tf.cast(outputs.get("state_value", zeros + np.nan), tf.float64)
-        return tf.stack([returns, lengths, playing, best_q(outputs), v, obtained])

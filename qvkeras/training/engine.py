@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from qvkeras.agent.agent import Agent, Position
 from qvkeras.agent.fusing import as_is, with_xla
-from qvkeras.agent.models import Blueprint, Weights
+from qvkeras.agent.models import Blueprint
 from qvkeras.agent.policy_model import policy_model
+from qvkeras.agent.weights import Weights
 from qvkeras.training.config import RunConfig
 from qvkeras.training.direct_call import DirectCall
 from qvkeras.training.hardware import Placement

@@ -12,8 +12,9 @@ from typing import Any
 import filelock
 import numpy as np
 
+from qvkeras.agent.weights import Weights, flatten_weights, unflatten_weights
 from qvkeras.errors import InputError
-from qvkeras.files import atomic_write, write_json
+from qvkeras.files import atomic_write, make_folder, write_json
 from qvkeras.spec.documents import read_document
 from qvkeras.spec.model import validate
 from qvkeras.spec.registry import PathLike
@@ -21,8 +22,6 @@ from qvkeras.training.config import FORMAT_VERSION, RunConfig
 
 DEFAULT_PARENT = Path("runs")
 MAX_CONFIG_BYTES = 16 * 1024 * 1024
-
-Weights = dict[str, list[np.ndarray]]  # by the name of the model
 
 
 class RunFolder:
@@ -41,24 +40,12 @@ class RunFolder:
     @classmethod
     def new(cls, config: RunConfig, path: PathLike | None = None) -> "RunFolder":
         """Make the folder `path`, or the next free one under `runs/`."""
-        try:
-            if path is not None:
-                Path(path).mkdir(parents=True, exist_ok=True)
-                return cls(path)
-            DEFAULT_PARENT.mkdir(exist_ok=True)
-            for number in itertools.count(1):
-                suffix = f"-{number}" if number > 1 else ""
-                folder = cls(DEFAULT_PARENT / f"{config.label}-seed{config.seed}{suffix}")
-                try:
-                    folder.path.mkdir()
-                    break
-                except FileExistsError:
-                    continue
-        except (FileExistsError, NotADirectoryError, PermissionError) as error:
-            raise InputError(
-                f"Cannot make the folder {error.filename}: {error.strerror}."
-            ) from error
-        return folder
+        if path is not None:
+            make_folder(Path(path))
+            return cls(path)
+        suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+        paths = (DEFAULT_PARENT / f"{config.label}-seed{config.seed}{end}" for end in suffixes)
+        return cls(next(filter(make_folder, paths)))
 
     def check_unused(self) -> None:
         # What a run that was killed before its config was written may leave behind.
@@ -139,19 +126,6 @@ def open_archive(path: Path) -> Iterator[Any]:
             yield archive
     except (zipfile.BadZipFile, EOFError, KeyError) as error:
         raise InputError(f"{path} is damaged: {error}. Restore it from a copy.") from error
-
-
-def flatten_weights(weights: Weights) -> dict[str, np.ndarray]:
-    return {
-        f"{name}/{i}": array for name, arrays in weights.items() for i, array in enumerate(arrays)
-    }
-
-
-def unflatten_weights(flat: dict[str, np.ndarray]) -> Weights:
-    weights: Weights = {}
-    for key in sorted(flat, key=lambda key: int(key.rpartition("/")[2])):
-        weights.setdefault(key.rpartition("/")[0], []).append(flat[key])
-    return weights
 
 
 def read_columns(path: Path) -> dict[str, np.ndarray]:

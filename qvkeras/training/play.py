@@ -1,5 +1,6 @@
 """Playing greedy episodes of the real environment, side by side. Never imports TensorFlow."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -25,9 +26,7 @@ class Episodes(NamedTuple):
     cut: np.ndarray  # stopped by our cap, where the environment would have gone on
     predicted_q: np.ndarray  # of the action taken
     predicted_v: np.ndarray  # NaN without a V head
-    obtained: (
-        np.ndarray
-    )  # the discounted return; after a cut-off, the last max Q stands for the rest
+    obtained: np.ndarray  # the discounted return; after a cut, the last max Q stands for the rest
 
     @classmethod
     def join(cls, groups: Sequence[Self]) -> Self:
@@ -50,21 +49,18 @@ class Episodes(NamedTuple):
         }
 
 
-class Player:
+class Player(ABC):
     """Plays in waves of up to `width` episodes, with one batched prediction a step."""
 
-    def __init__(
-        self, predict: Predict, spaces: Spaces, settings: Settings, cap: int, width: int
-    ) -> None:
-        self._predict, self._spaces, self._settings = predict, spaces, settings
+    def __init__(self, cap: int, width: int) -> None:
         self._cap, self._width = cap, width
 
     def play(self, seeds: Sequence[int]) -> Episodes:
         starts = range(0, len(seeds), self._width)
         return Episodes.join([self._wave(seeds[at : at + self._width]) for at in starts])
 
-    def _wave(self, seeds: Sequence[int]) -> Episodes:
-        raise NotImplementedError
+    @abstractmethod
+    def _wave(self, seeds: Sequence[int]) -> Episodes: ...
 
 
 class GymnasiumPlayer(Player):
@@ -77,7 +73,8 @@ class GymnasiumPlayer(Player):
         cap: int,
         width: int = SIDE_BY_SIDE,
     ) -> None:
-        super().__init__(predict, spaces, settings, cap, width)
+        super().__init__(cap, width)
+        self._predict, self._spaces, self._settings = predict, spaces, settings
         self._make_env = make_env
         self._envs: list[gym.Env] = []
         self.each_step: Callable[[], None] = lambda: None  # may raise, to abandon the episodes

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from qvkeras.agent.models import Weights
+from qvkeras.agent.weights import Weights
 from qvkeras.errors import RunFailed
 from qvkeras.training.engine import Engine
 from qvkeras.training.events import Evaluated, Event, Progress, Row
