@@ -1,35 +1,67 @@
-"""Times whole commands, start-up included, as a user meets them."""
+"""Times whole commands as a user meets them, the parts of a run, and ten times the work."""
 
 import json
-import subprocess
-import sys
 import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
 import click
+from processes import qvkeras
 
-RUN = "run --agent dqv_max2 --env MountainCar-v0 --json"
+from qvkeras.training.config import plan_run
+from qvkeras.training.process import start_tensorflow
+
+RUN = "run --agent dqv_max2 --env MountainCar-v0"
+STUDY = "study --agent dqn --env CartPole-v1 --steps 20000"
+INSTANT = ("--help", "agents list", "agents show dqv_max2")
+SLOWER = (
+    f"{RUN} --steps 100",
+    f"{RUN} --steps 1200000",
+    f"{RUN} --set replay.capacity=500000",
+    "eval run",
+    "export run",
+    f"{STUDY} --seeds 4 --out few",
+    f"{STUDY} --seeds 40 --out many",
+    f"{STUDY} --seeds 40 --jobs 1 --out alone",
+    "report few",
+    "report many",
+)
 
 
-def timed(words: str, folder: str) -> tuple[float, str]:
+def show(seconds: float, what: str) -> None:
+    print(f"{seconds:7.3f} s  {what}", flush=True)
+
+
+def checkpoint_seconds(transitions: int, folder: str) -> float:
+    start_tensorflow(one_thread=True)
+    from qvkeras.training import checkpoint
+    from qvkeras.training.engines import make_engine
+    from qvkeras.training.trainer import Trainer
+
+    quick_fill = {"replay.capacity": transitions, "train_every": 1000, "evaluation.every": 0}
+    config = plan_run("dqv_max2", "MountainCar-v0", steps=transitions, settings=quick_fill)
+    trainer = Trainer(make_engine(config))
+    trainer.engine.begin()
+    list(trainer.train())
     started = time.perf_counter()
-    command = [sys.executable, "-m", "qvkeras", *words.split()]
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    return time.perf_counter() - started, result.stdout
+    checkpoint.save(Path(folder, "checkpoint.npz"), trainer, [0, 0])
+    return time.perf_counter() - started
 
 
 @click.command(help=__doc__)
-@click.option("--seeds", default=10, show_default=True, help="For `--stop-at solved`, from 1.")
-def main(seeds: int) -> None:
+def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for words in ("--help", "agents list", "agents show dqv_max2", "agents schema"):
-            print(f"{median(timed(words, folder)[0] for _ in range(5)):6.2f} s  {words}")
-        for words in (f"{RUN} --out run", "eval run", "export run"):
-            print(f"{timed(words, folder)[0]:6.2f} s  {words}")
-        runs = [timed(f"{RUN} --stop-at solved --seed {n + 1}", folder) for n in range(seeds)]
-        scores = [json.loads(summary)["best"]["mean_return"] for _, summary in runs]
-        print(f"{median(seconds for seconds, _ in runs):6.2f} s  --stop-at solved, scores {scores}")
+        for words in INSTANT:
+            show(median(qvkeras(words, folder).seconds for _ in range(5)), words)
+        run = qvkeras(f"{RUN} --out run --json", folder)
+        show(run.seconds, RUN)
+        for part in ("compile", "train", "evaluation"):
+            show(json.loads(run.stdout)[f"{part}_seconds"], f"  of which: {part}")
+        for words in SLOWER:
+            show(qvkeras(words, folder).seconds, words)
+        for transitions in (100_000, 1_000_000):
+            show(checkpoint_seconds(transitions, folder), f"a checkpoint of {transitions:,}")
 
 
 if __name__ == "__main__":

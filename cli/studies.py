@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @click.option("--env", "envs", multiple=True, help="With no file: an environment. Repeat it.")
 @click.option("--grid", multiple=True, metavar="KEY=A,B", help="With no file: values to try.")
 @options.env_args
+@click.option("--stop-at", metavar="RETURN|solved", help="With no file: end each run here.")
 @click.option(
     "--seeds", type=int, help="Seeds for each row, from 0 up. Default: the file's, or 10."
 )
@@ -41,6 +42,7 @@ def study(
     envs: tuple[str, ...],
     grid: tuple[str, ...],
     env_args: Document,
+    stop_at: str | None,
     jobs: int | None,
     scheduler: str | None,
     out: Path | None,
@@ -53,9 +55,11 @@ def study(
 
     NAME_OR_FILE is a JSON file, or a built-in such as thesis, comparative or defaults.
     """
-    if name is not None and (agents or envs or grid or env_args):
-        raise InputError("Give a study file, or --agent, --env, --grid and --env-arg: not both.")
-    if name is None and not (agents and envs):
+    if name is not None and (agents or envs or grid or env_args or stop_at):
+        raise InputError(
+            "Give a study file, or --agent, --env, --grid, --env-arg and --stop-at: not both."
+        )
+    if not name and not (agents and envs):
         raise InputError("Name a study or its file, or give both --agent and --env.")
     from qvkeras.cli.study_progress import StudyProgress
     from qvkeras.spec.registry import Registry
@@ -63,7 +67,7 @@ def study(
     from qvkeras.study.runner import carry_out
 
     with stdout_kept_clean():
-        request = _study_of(agents, envs, grid, env_args) if name is None else name
+        request = name or _study_of(agents, envs, grid, env_args) | {"stop_at": stop_at}
         plan = plan_study(request, registry=Registry(registry_folders), **overrides)
     if dry_run:
         _print_plan(plan, as_json)

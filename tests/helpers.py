@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from qvkeras.training.trainer import Trainer
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # Small enough to learn a toy in a second, and independent of the default preset's tuning.
 QUICK = {
@@ -28,6 +30,11 @@ QUICK = {
     "exploration": {"epsilon": 0.3},
     "evaluation": {"every": 0, "episodes": 4, "final_episodes": 10},
 }
+
+
+def blocks(page, language):
+    """A manual page's code blocks. `language` is a pattern."""
+    return re.findall(rf"```(?:{language})\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def plan(agent, env, settings=None, **options):

@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links and tables stay true."""
+"""The manual's links and tables stay true, and so does what ships with it."""
 
 import json
 import re
@@ -7,17 +7,11 @@ import sys
 import zipfile
 
 import pytest
-from helpers import ROOT
+from helpers import PAGES, ROOT, blocks
 from pydantic import BaseModel
 
 import qvkeras
 from qvkeras.spec.registry import Registry
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -50,14 +44,6 @@ def test_every_setting_and_agent_is_documented():
         assert [key for key in keys if f"`{key}`" not in reference] == []
     algorithms = (ROOT / "docs/algorithms.md").read_text()
     assert [name for name in registry.files("agents") if f"`{name}`" not in algorithms] == []
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("code", blocks("docs/python.md", "python"), ids=["train", "own parts"])
-def test_python_examples_run(code):
-    names = {}
-    exec(code, names)
-    assert (names["run"].saved_model / "saved_model.pb").exists()
 
 
 @pytest.mark.parametrize(

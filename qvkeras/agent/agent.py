@@ -55,6 +55,8 @@ class Agent:
         self.blueprint, self._settings, spec = blueprint, settings, blueprint.spec
         self.models = blueprint.build(seed, trunk_weights)
         self._position = tf.Variable(Position(0, 0, 0, 0, NOTHING_HELD), dtype=tf.int64)
+        # Whether the chosen action is not greedy.
+        self._strayed = tf.Variable(0, dtype=tf.int64) if settings.n_step_cut else None
         self._observation = {
             name: tf.Variable(tf.zeros(*part)) for name, part in blueprint.spaces.parts.items()
         }
@@ -92,6 +94,8 @@ class Agent:
             "observation": self._observation,
             "agent": {"position": self._position, "tally": self.tally.open},
         }
+        if self._strayed is not None:
+            groups["agent"]["strayed"] = self._strayed
         return {
             f"{group}/{name}": variable
             for group, variables in groups.items()
@@ -128,7 +132,7 @@ class Agent:
         self._position.assign_add(Position(1, ended, learns, 0, 0))
         self.networks.encoder.watch(self._observation, before.steps + 1)
         choice = (
-            self._choose(outcome.observation, uniform) if self._commits else tf.zeros(2, "int64")
+            self._choose(outcome.observation, uniform) if self._commits else tf.zeros(3, "int64")
         )
         self.replay.add(before.steps, self._transition(outcome, choice[0]), outcome.following)
         return before, exploration, choice
@@ -144,16 +148,19 @@ class Agent:
         return self._schedules.at(*self.position[:2])
 
     def _choose(self, observation: Observation, uniform: tf.Tensor) -> tf.Tensor:
-        """The next `action` and `held`, side by side."""
+        """The next `action`, `held`, and whether that action is not greedy, side by side."""
         values = self.learner.acting_values({name: x[None] for name, x in observation.items()})
         level, held = self._numbers().exploration, tf.cast(self.position.held[None], tf.int32)
-        choice = choose(self._settings.exploration, level, values, held, uniform[None])
-        return tf.cast(tf.concat(choice, axis=0), tf.int64)
+        action, held = choose(self._settings.exploration, level, values, held, uniform[None])
+        strayed = tf.cast(values.at(action) < values.max(), tf.int32)
+        return tf.cast(tf.concat([action, held, strayed], axis=0), tf.int64)
 
     def _commit(self, observation: Observation, choice: tf.Tensor) -> None:
         for name, variable in self._observation.items():
             variable.assign(observation[name])
         self._position.assign(self.position._replace(action=choice[0], held=choice[1]))
+        if self._strayed is not None:
+            self._strayed.assign(choice[2])
 
     def _transition(self, outcome: Outcome, next_action: tf.Tensor) -> Transition:
         reward, terminal = outcome.reward, outcome.terminated
@@ -169,6 +176,7 @@ class Agent:
             ended=outcome.ended,
             next_observation=outcome.observation,
             next_action=next_action,
+            strayed=self._strayed,
         )
 
     def _sample(self, uniforms: tf.Tensor) -> tuple[tf.Tensor, Batch]:

@@ -10,8 +10,6 @@ from qvkeras.agent.storage import Columns, Frames, Table, row_bytes
 from qvkeras.envs.spaces import Spaces
 from qvkeras.spec.settings import Settings
 
-_SCALARS = ("action", "reward", "terminal", "ended", "next_action")
-
 
 class Transition(NamedTuple):
     observation: Observation
@@ -21,6 +19,7 @@ class Transition(NamedTuple):
     ended: tf.Tensor  # the next transition belongs to another episode
     next_observation: Observation
     next_action: tf.Tensor
+    strayed: tf.Tensor | None = None  # the action was not greedy. Only `n_step_cut` needs it.
 
 
 class Batch(NamedTuple):
@@ -68,7 +67,7 @@ class Replay:
 
     def add(self, number: tf.Tensor, transition: Transition, following: Observation) -> None:
         """`following` is what the agent sees next: after an end, the new episode's start."""
-        row = {name: tf.cast(getattr(transition, name), tf.float32) for name in _SCALARS}
+        row = {n: tf.cast(getattr(transition, n), tf.float32) for n in _scalars(self._settings)}
         if self._frames:
             [next_stack], [first_stack] = transition.next_observation.values(), following.values()
             row["frame"] = self._frames.written - 1
@@ -96,8 +95,11 @@ class Replay:
         if (n := self._settings.n_step) > 1:
             ahead, newest = tf.range(n, dtype=tf.int64), (count - 1) % self.capacity
             window = self._table.read(self._wrap(slots[:, None] + ahead))
-            same_episode = tf.cumsum(window["ended"], axis=1, exclusive=True) == 0
-            inside = same_episode & (ahead <= self._wrap(newest + self.capacity - slots)[:, None])
+            stops = window["ended"]
+            if self._settings.n_step_cut:  # as in Watkins's Q(λ): stop if the next action strays
+                stops += tf.pad(window["strayed"][:, 1:], [(0, 0), (0, 1)])
+            unbroken = tf.cumsum(stops, axis=1, exclusive=True) == 0
+            inside = unbroken & (ahead <= self._wrap(newest + self.capacity - slots)[:, None])
             discounts = tf.where(inside, gamma * (1 - window["terminal"]), 1.0)
             weights = tf.math.cumprod(discounts, axis=1, exclusive=True)
             reward = tf.reduce_sum(tf.where(inside, weights * window["reward"], 0.0), axis=1)
@@ -160,8 +162,15 @@ def _shares_frames(spaces: Spaces, settings: Settings) -> bool:
     return spaces.stacked_frames and settings.replay.type != "none"
 
 
+def _scalars(settings: Settings) -> list[str]:
+    names = ["action", "reward", "terminal", "ended", "next_action"]
+    return names + ["strayed"] * settings.n_step_cut
+
+
 def _columns(spaces: Spaces, settings: Settings) -> Columns:
-    columns: dict[str, tuple[tuple[int, ...], str]] = dict.fromkeys(_SCALARS, ((), "float32"))
+    columns: dict[str, tuple[tuple[int, ...], str]] = dict.fromkeys(
+        _scalars(settings), ((), "float32")
+    )
     if _shares_frames(spaces, settings):
         return columns | {"frame": ((), "int64")}
     for time in ("now", "next"):

@@ -196,6 +196,9 @@ class Settings(Model):
     train_every: Annotated[int, Field(ge=1, le=4096), NUMERIC] = Field(1, description="In steps.")
     warmup_steps: Count = Field(description="The first update waits for this many steps.")
     n_step: Annotated[int, Field(ge=1, le=100), NUMERIC] = 1
+    n_step_cut: bool = Field(
+        False, description="End a return before an action that was not greedy."
+    )
     loss: Annotated[str, choice("squared", "half_squared", "huber")]
     truncation: Annotated[str, choice("bootstrap", "terminal")] = "bootstrap"
     clip_rewards: bool = Field(False, description="Learn from rewards clipped to [-1, 1].")

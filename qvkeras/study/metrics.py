@@ -17,6 +17,7 @@ class Logs(NamedTuple):
     summary: Mapping[str, Any]
     episodes: Columns
     evaluations: Columns
+    solved_at: float | None
 
 
 class Metric(NamedTuple):
@@ -35,6 +36,12 @@ def _mean(values: np.ndarray) -> float:
 def _evaluation_total(logs: Logs) -> float:
     returns = logs.evaluations["mean_return"]
     return float(returns.sum()) if returns.size else np.nan
+
+
+def _solved(logs: Logs) -> float:
+    if logs.solved_at is None:
+        return np.nan
+    return float(logs.summary["best"]["mean_return"] >= logs.solved_at)
 
 
 METRICS = {
@@ -67,6 +74,15 @@ METRICS = {
         "Mean Q",
         "the batch mean of max Q, averaged within and then over episodes",
         lambda logs: _mean(logs.episodes["mean_q"]),
+    ),
+    "solved": Metric(
+        "Solved", "1 if the final score reaches the environment's threshold, and else 0", _solved
+    ),
+    "steps": Metric(
+        "Steps",
+        "the steps that a run trained for",
+        lambda logs: logs.summary["steps"],
+        lower_is_better=True,
     ),
 }
 

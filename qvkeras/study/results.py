@@ -60,10 +60,10 @@ class GroupResult(NamedTuple):
 def read_group(source: Source) -> GroupResult:
     group = source.group
     rows = zip(group.rows, source.runs, strict=True)
-    return GroupResult(group, [_read_row(row, runs, group.x_axis) for row, runs in rows])
+    return GroupResult(group, [_read_row(row, runs, group) for row, runs in rows])
 
 
-def _read_row(row: Row, folders: dict[int, RunFolder], x_axis: str) -> RowResult:
+def _read_row(row: Row, folders: dict[int, RunFolder], group: Group) -> RowResult:
     runs: list[RunResult] = []
     series: list[dict[str, Series]] = []
     for seed, folder in sorted(folders.items()):
@@ -75,9 +75,10 @@ def _read_row(row: Row, folders: dict[int, RunFolder], x_axis: str) -> RowResult
             else:
                 episodes = read_columns(folder.episodes_file)
                 episodes["loss"] = episodes[f"loss_{row.actor}"]
-                logs = Logs(summary, episodes, read_columns(folder.evaluations_file))
+                evaluations = read_columns(folder.evaluations_file)
+                logs = Logs(summary, episodes, evaluations, group.solved_at)
                 metrics = {name: metric.of(logs) for name, metric in METRICS.items()}
-                series.append(_series(logs, x_axis.removesuffix("s")))
+                series.append(_series(logs, group.x_axis.removesuffix("s")))
         except (InputError, OSError, ValueError, LookupError, TypeError) as damage:
             error, metrics = f"Its files cannot be read: {damage}", {}
         runs.append(RunResult(seed, folder.path, error, metrics))

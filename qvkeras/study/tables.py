@@ -132,7 +132,7 @@ def _pairs(group: Group, pairs: Sequence[Record]) -> Table:
         for r in pairs
     ]
     note = (
-        "A has the better mean: the higher, or for loss the lower. "
+        "A has the better mean: the higher, or for loss and steps the lower. "
         "P(A better) is the chance that a run of A beats a run of B. "
         "Means are compared by Welch's test and spreads by Brown and Forsythe's, each with Holm's "
         f"correction within a metric. * marks a difference at {LEVEL:.0%}."

@@ -104,6 +104,18 @@ def test_every_sample_was_seen_and_never_crosses_an_episode_end(frames, kind, n,
     assert max(ages) == 16 or (frames and longest < 5 and max(ages) < 16)
 
 
+def test_a_cut_return_stops_before_the_first_later_action_that_strayed():
+    settings = plan("dqn", "CartPole-v1", {"n_step": 3, "n_step_cut": True}).settings
+    replay = Replay(spaces_for(frames=False), settings)
+    for number, strayed in enumerate([True, False, False, True, True, False, False]):
+        now, after = ({"vector": tf.constant([float(n)])} for n in (number, number + 1))
+        replay.add(np.int64(number), Transition(now, 0, 1, False, False, after, 0, strayed), after)
+    batch = replay.batch(tf.range(7, dtype=tf.int64), np.int64(7), GAMMA)
+    assert batch.next_observation["vector"].numpy().ravel().tolist() == [3, 3, 3, 4, 7, 7, 7]
+    assert batch.reward.numpy().tolist() == [1.75, 1.5, 1, 1, 1.75, 1.5, 1]
+    assert batch.discount.numpy().tolist() == [0.125, 0.25, 0.5, 0.5, 0.125, 0.25, 0.5]
+
+
 @pytest.mark.parametrize(("every", "n"), [(1, 1), (1, 3), (4, 2)])
 def test_without_replay_each_transition_is_learned_once_with_its_whole_return(every, n):
     settings = {"replay.type": "none", "train_every": every, "n_step": n, "warmup_steps": 0}

@@ -44,6 +44,7 @@ def made_up_files(config, level, episodes=4, noise=0.0):
     ]
     summary = {
         "status": "completed",
+        "steps": 10 * episodes,
         "train_return_total": sum(returns),
         "best": {"mean_return": level, "returns": [level - 1, level + 1]},
     }

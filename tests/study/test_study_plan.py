@@ -155,6 +155,16 @@ def test_a_bad_command_is_refused_and_leaves_nothing(cli, words, message):
     assert message in result.stderr
 
 
+def test_stop_at_gives_the_runs_that_a_file_with_it_would(cli):
+    def cell(*words):
+        plan = json.loads(cli("study", *words, "--dry-run", "--json").stdout)
+        return plan["groups"][0]["rows"][0]["cell"]
+
+    Path("s.json").write_text('{"agents": ["dqn"], "envs": ["CartPole-v1"], "stop_at": 475}')
+    simple = ["--agent", "dqn", "--env", "CartPole-v1"]
+    assert cell("s.json") == cell(*simple, "--stop-at", "solved") != cell(*simple)
+
+
 def test_a_simple_study_needs_no_file(cli):
     words = "--agent dqn --agent dqv --env CartPole-v1 --grid gamma=0.9,0.99 --seeds 3"
     plan = json.loads(cli("study", *words.split(), "--dry-run", "--json").stdout)

@@ -39,6 +39,17 @@ def test_each_metric_of_a_run(no_figures):
     assert run["best_of_row"]
 
 
+def test_solved_and_steps_follow_each_runs_summary(no_figures):
+    study = two_agents()
+    [path] = study.runs.glob("dqn-*/seed1/summary.json")
+    summary = json.loads(path.read_text())
+    summary["best"]["mean_return"], summary["steps"] = 475, 77  # just CartPole's threshold
+    path.write_text(json.dumps(summary))
+    runs = report(study.path).data["runs"]
+    assert [run["solved"] for run in runs[:2]] == [0, 1]
+    assert runs[1]["steps"] == 77
+
+
 def test_pairs_put_the_better_row_first(no_figures):
     [pair] = report(two_agents().path, metrics=["reward"]).data["pairs"]
     assert (pair["row"], pair["against"], pair["difference"]) == ("dqv", "dqn", 8)

@@ -28,6 +28,7 @@ USERS_OWN = {
         ("double_dqn", {"replay.type": "prioritized"}),
         ("dueling_dqn", {"target_network.period": 20}),
         ("bc_dqv_max", {}),
+        ("dqn", {"n_step": 3, "n_step_cut": True}),
     ],
 )
 def test_off_policy_agents_learn_optimal_values_from_random_play(agent, extra):

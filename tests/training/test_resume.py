@@ -29,7 +29,7 @@ def train(agent, env, settings=BUSY, **options):
 @pytest.mark.parametrize(
     ("agent", "env", "settings"),
     [
-        ("dqv_max2", "CartPole-v1", BUSY | {"replay.type": "prioritized"}),
+        ("dqv_max2", "CartPole-v1", BUSY | {"replay.type": "prioritized", "n_step_cut": True}),
         ("sarsa", "toy_envs:Drift-v0", BUSY),
         ("dqn", "CartPole-v1", {"evaluation": {"rule": "thesis", "every": 5, "unit": "episodes"}}),
     ],
