@@ -1,9 +1,9 @@
-"""CartPole in millimetres and degrees, to see what `network.standardize` is for."""
+"""CartPole with the cart in millimetres, to see what `network.standardize` is for."""
 
 import gymnasium as gym
 import numpy as np
 
-UNITS = np.array([1000, 1000, 57.3, 57.3], np.float32)
+UNITS = np.array([1000, 1000, 1, 1], np.float32)
 
 
 def make() -> gym.Env:
