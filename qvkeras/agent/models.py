@@ -65,6 +65,7 @@ class _Builder:
         self.spec, self.network, self.spaces, self.own_trunk = blueprint
         self._trunk_weights = trunk_weights
         self._layers = lean_layers if lean else layers
+        self._first_conv = lean_layers.FirstConv2D if lean else layers.Conv2D
         # Left alone, Keras would seed each layer from Python's global generator.
         self._seeds = random.Random(seed)
 
@@ -87,11 +88,11 @@ class _Builder:
 
     def _cnn(self, x: Symbolic) -> Symbolic:
         convolutions, units = NATURE_CNN if min(x.shape[1:3]) >= LARGE_IMAGE_SIDE else SMALL_CNN
-        for filters, side, stride in convolutions:
+        for depth, (filters, side, stride) in enumerate(convolutions):
             kernel = [min(side, length) for length in x.shape[1:3]]
             options = self._initializers(math.prod(kernel) * x.shape[-1])
-            conv = layers.Conv2D(filters, kernel, stride, data_format="channels_last", **options)
-            x = ops.relu(conv(x))
+            kind = self._first_conv if depth == 0 else layers.Conv2D
+            x = ops.relu(kind(filters, kernel, stride, data_format="channels_last", **options)(x))
         return ops.relu(self._dense(flatten(x), units))
 
     def _head(self, head: Head, features: Symbolic) -> Symbolic:

@@ -24,9 +24,11 @@ def make(env_id: str, arguments: dict[str, Any]) -> gym.Env:
     arguments = dict(arguments)
     frame_skip = arguments.pop("frameskip", FRAME_SKIP)
     limit = arguments.pop("max_episode_steps", None)
-    # The wrapper does the skipping, as it needs the last two frames. It also reads the screen
-    # itself, so the inner observation is the cheapest one there is.
-    env = gym.make(env_id, **{**arguments, "frameskip": 1, "obs_type": "grayscale"})
+    # The wrapper does the skipping, as it needs the last two frames. It reads those itself, and
+    # asks the inner observation only for its shape, so that one is the cheapest there is.
+    env = gym.make(env_id, **{**arguments, "frameskip": 1, "obs_type": "ram"})
+    screen = env.get_wrapper_attr("ale").getScreenDims()
+    env.observation_space = gym.spaces.Box(0, 255, screen, "uint8")
     env = gym.wrappers.AtariPreprocessing(env, frame_skip=frame_skip)
     if limit is not None:
         env = gym.wrappers.TimeLimit(env, limit)

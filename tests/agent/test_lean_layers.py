@@ -6,37 +6,43 @@ import tensorflow as tf
 from qvkeras.agent import lean_layers
 
 
-def values_and_gradients(layer, x, weights, upstream, jit_compile):
+def values_and_gradients(layer, x, jit_compile):
+    """With the same random weights and upstream gradient for any layer of these shapes."""
+    random = np.random.default_rng(1)
     layer.build(x.shape)
-    layer.set_weights(weights)
+    layer.set_weights([random.normal(size=weight.shape) for weight in layer.weights])
+    upstream = random.normal(size=layer.compute_output_shape(x.shape)).astype("float32")
 
     @tf.function(jit_compile=jit_compile, autograph=False)
     def run(x):
         with tf.GradientTape() as tape:
             tape.watch(x)
             y = layer(x)
-        return y, *tape.gradient(y, [x, *(w.value for w in layer.weights)], upstream)
+        return y, *tape.gradient(y, [x, *(w.value for w in layer.weights)], tf.constant(upstream))
 
-    return run(tf.constant(x))
+    return list(run(tf.constant(x, tf.float32)))
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
-@pytest.mark.parametrize(("batch", "inputs", "units"), [(1, 1, 9), (5, 8, 2), (33, 50, 100)])
-@pytest.mark.parametrize("name", ["Dense", "LayerNormalization"])
-def test_a_lean_layer_gives_the_values_and_gradients_of_keras(
-    name, batch, inputs, units, jit_compile
-):
-    random = np.random.default_rng(0)
-
-    def normal(*shape):
-        return random.normal(size=shape).astype("float32")
-
-    if name == "Dense":
-        arguments, x, weights = [units], normal(batch, inputs), [normal(inputs, units)]
-    else:
-        arguments, x, weights = [], 3 + normal(batch, units), [normal(units)]
-    case = x, [*weights, normal(units)], tf.constant(normal(batch, units))
-    expected = values_and_gradients(getattr(keras.layers, name)(*arguments), *case, False)
-    found = values_and_gradients(getattr(lean_layers, name)(*arguments), *case, jit_compile)
+@pytest.mark.parametrize(
+    ("name", "arguments", "shape"),
+    [
+        ("Dense", [9], (1, 1)),
+        ("Dense", [2], (5, 8)),
+        ("Dense", [100], (33, 50)),
+        ("Dense", [512], (3, 2000)),
+        ("LayerNormalization", [], (1, 9)),
+        ("LayerNormalization", [], (33, 100)),
+        ("FirstConv2D", [4, (3, 2), 1], (1, 6, 5, 2)),
+        ("FirstConv2D", [5, 4, 2], (7, 11, 12, 3)),
+    ],
+)
+def test_a_lean_layer_gives_the_values_and_gradients_of_keras(name, arguments, shape, jit_compile):
+    x = 1 + np.random.default_rng(0).normal(size=shape)
+    stock = getattr(keras.layers, name.removeprefix("First"))
+    expected = values_and_gradients(stock(*arguments), x, False)
+    found = values_and_gradients(getattr(lean_layers, name)(*arguments), x, jit_compile)
+    if name == "FirstConv2D":
+        del found[1], expected[1]  # the gradient of the pixels
     for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=3e-5)
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=5e-6 * np.abs(theirs).max())
