@@ -57,7 +57,8 @@ def study(
     """
     if name is not None and (agents or envs or grid or env_args or stop_at):
         raise InputError(
-            "Give a study file, or --agent, --env, --grid, --env-arg and --stop-at: not both."
+            "Give a study file, or --agent, --env, --grid, --env-arg and --stop-at: not both. "
+            "A file has keys for these."
         )
     if not name and not (agents and envs):
         raise InputError("Name a study or its file, or give both --agent and --env.")

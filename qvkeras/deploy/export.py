@@ -83,8 +83,9 @@ def plan_export(run: PathLike, to: PathLike | None, *, format: str, weights: str
 
 def check_model_folder(folder: Path, format: Format = SAVED_MODEL) -> None:
     """Refuse a place where a new version would break what reads that place now."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Export to a folder, which gets numbered versions.")
+    for path in (folder, *folder.parents):
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file. Export to a folder, which gets numbered versions.")
     if (folder / CARD_FILE).exists():
         raise InputError(f"{folder} is one version of a model. Export to the folder above it.")
     if RunFolder(folder).config_file.exists():

@@ -33,6 +33,10 @@ def _mean(values: np.ndarray) -> float:
     return float(known.mean()) if known.size else np.nan
 
 
+def _training_total(logs: Logs) -> float:
+    return logs.summary["train_return_total"] if logs.episodes["return"].size else np.nan
+
+
 def _evaluation_total(logs: Logs) -> float:
     returns = logs.evaluations["mean_return"]
     return float(returns.sum()) if returns.size else np.nan
@@ -53,7 +57,7 @@ METRICS = {
     "mu": Metric(
         "μ",
         "the sum of a run's training returns",
-        lambda logs: logs.summary["train_return_total"],
+        _training_total,
         spread_title="σ",
     ),
     "mu_prime": Metric(
@@ -76,7 +80,9 @@ METRICS = {
         lambda logs: _mean(logs.episodes["mean_q"]),
     ),
     "solved": Metric(
-        "Solved", "1 if the final score reaches the environment's threshold, and else 0", _solved
+        "Solved",
+        "1 if the final score reaches the environment's threshold, where it has one",
+        _solved,
     ),
     "steps": Metric(
         "Steps",
@@ -93,8 +99,10 @@ def metric_named(name: str) -> str:
     return fold(name)
 
 
-def default_metrics(budget_unit: str) -> tuple[str, ...]:
+def default_metrics(budget_unit: str, stops_early: bool) -> tuple[str, ...]:
     """Totals compare like with like only when every run plays the same number of episodes."""
+    if stops_early:
+        return "final_score", "steps"
     if budget_unit == "episodes":
         return "final_score", "mu", "mu_prime"
     return "final_score", "reward"

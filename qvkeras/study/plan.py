@@ -97,9 +97,10 @@ def group_of(
     x_axis: str | None = None,
 ) -> Group:
     unit = "steps" if any(config.settings.steps for _, config in rows) else "episodes"
+    stops_early = all(config.stop_at is not None for _, config in rows)
     return Group(
         title=title,
-        metrics=tuple(dict.fromkeys(metrics)) or default_metrics(unit),
+        metrics=tuple(dict.fromkeys(metrics)) or default_metrics(unit, stops_early),
         x_axis=x_axis or unit,
         solved_at=rows[0][1].solved_at,
         rows=tuple(row for row, _ in rows),

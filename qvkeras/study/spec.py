@@ -89,7 +89,9 @@ class StudySpec(Model):
         {}, description="For each setting, the values to try. Every combination is a row."
     )
     seeds: Seeds = Field(10, description="A count, from seed 0 up, or a list.")
-    stop_at: float | str | None = Field(None, description="End each run at this score, or solved.")
+    stop_at: Annotated[float | str, NUMERIC] | None = Field(
+        None, description="End each run at this score, or solved."
+    )
     engine: Annotated[str, choice(*ENGINES)] = "auto"
     device: Annotated[str, choice(*DEVICES)] = "auto"
     per_agent: bool = Field(False, description="Give each agent its own table and figures.")

@@ -106,7 +106,9 @@ def _results(group: Group, summary: Sequence[Record], runs: Sequence[Record]) ->
         rows[row.label] = [row.label, str(done) if done == asked else f"{done} of {asked}"]
     for r in summary:
         spread = number(r["sd"], r["mean"] or r["sd"]) if r["n"] > 1 else MISSING
-        rows[r["row"]] += [number(r["mean"]), spread]
+        done = finished.count(r["row"])
+        count = f" ({r['n']} of {done})" * (0 < r["n"] < done)  # a run may lack this number
+        rows[r["row"]] += [number(r["mean"]) + count, spread]
     meanings = " ".join(f"{metric.title}: {metric.meaning}." for metric in metrics)
     note = f"Mean and population standard deviation over seeds. {meanings}"
     titles = [title for metric in metrics for title in (metric.title, metric.spread_title)]

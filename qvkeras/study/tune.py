@@ -87,6 +87,7 @@ def tune(
         )
 
     start = configure({})
+    _check_metric(metric, start)
     searched = _checked_space(space, start, fixed, configure)
     folder = StudyFolder(out or DEFAULT_PARENT / f"tune-{start.label}")
     _check_usable(folder)
@@ -183,6 +184,13 @@ def _check_size(trials: int, seeds: int) -> None:
             f"With its check, this makes {runs:,} runs: over {MAX_RUNS:,}, the limit. "
             "Use fewer trials or seeds."
         )
+
+
+def _check_metric(metric: str, config: RunConfig) -> None:
+    if metric == "solved" and config.solved_at is None:
+        raise InputError(f"{config.env.id} has no reward_threshold. Tune for another metric.")
+    if metric == "steps" and config.settings.steps:
+        raise InputError("Every trial trains for the same steps. Tune for another metric.")
 
 
 def _check_usable(folder: StudyFolder) -> None:

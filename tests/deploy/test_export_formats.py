@@ -170,6 +170,7 @@ def test_an_own_trunk_exports_in_inference_mode():
         (["--to", "model/1"], "Export to the folder above it"),
         (["--to", "run"], "is a run folder"),
         (["--to", "run/config.json"], "is a file"),
+        (["--to", "run/config.json/a/b"], "config.json is a file"),
         (["--weights", "last"], "not finite"),
         (["--format", "tflite"], 'pip install ".[litert]"'),
     ],

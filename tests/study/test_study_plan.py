@@ -128,6 +128,7 @@ def test_workers_keep_to_one_program_until_they_must_share():
         ({"include": ["thesis_main"]}, "cannot stand beside include"),
         ({"format_version": 2}, "format_version"),
         ({"published": [{"agent": "dqv", "env": "x", "mean": {"mu": 1}}]}, "must match one row"),
+        ({"stop_at": True}, "not true or false"),
     ],
 )
 def test_a_bad_file_is_refused_and_leaves_nothing(cli, fields, message):
@@ -163,6 +164,11 @@ def test_stop_at_gives_the_runs_that_a_file_with_it_would(cli):
     Path("s.json").write_text('{"agents": ["dqn"], "envs": ["CartPole-v1"], "stop_at": 475}')
     simple = ["--agent", "dqn", "--env", "CartPole-v1"]
     assert cell("s.json") == cell(*simple, "--stop-at", "solved") != cell(*simple)
+
+
+def test_a_study_that_stops_early_shows_how_soon():
+    [group] = plan_study(tiny_study(stop_at=100)).manifest.groups
+    assert group.metrics == ("final_score", "steps")
 
 
 def test_a_simple_study_needs_no_file(cli):

@@ -50,6 +50,13 @@ def test_solved_and_steps_follow_each_runs_summary(no_figures):
     assert runs[1]["steps"] == 77
 
 
+def test_a_run_that_finished_no_episode_has_no_total(no_figures):
+    study = made_up_study(tiny_study(), lambda c: made_up_files(c, -5, episodes=4 * c.seed))
+    made = report(study.path, metrics=["mu"])
+    assert [run["mu"] for run in made.data["runs"]] == [None, -20]
+    assert made.tables[0].rows[0][:3] == ["dqn", "2", "-20.00 (1 of 2)"]
+
+
 def test_pairs_put_the_better_row_first(no_figures):
     [pair] = report(two_agents().path, metrics=["reward"]).data["pairs"]
     assert (pair["row"], pair["against"], pair["difference"]) == ("dqv", "dqn", 8)

@@ -76,6 +76,8 @@ def test_the_printed_command_restores_what_the_agent_would_override(cli):
         ({"gamma": [0.5]}, ["--set", "gamma=0.9"], "the space varies it"),
         ({"gamma": [0.5]}, ["--trials", 5000], "over 10,000, the limit"),
         ({"gamma": [0.5]}, ["--seeds", 0], "at least 1"),
+        ({"gamma": [0.9]}, ["--metric", "steps"], "same steps"),
+        ({"gamma": [0.9]}, ["--metric", "solved", "--env", "CliffWalking-v1"], "reward_threshold"),
     ],
 )
 def test_a_bad_request_is_refused_and_leaves_nothing(cli, settings, words, message):
