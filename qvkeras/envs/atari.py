@@ -3,6 +3,7 @@
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
+import numpy as np
 
 ENTRY_POINT = "ale_py.env:AtariEnv"
 LIFE_LOST = "qvkeras_life_lost"
@@ -28,7 +29,7 @@ def make(env_id: str, arguments: dict[str, Any]) -> gym.Env:
     # asks the inner observation only for its shape, so that one is the cheapest there is.
     env = gym.make(env_id, **{**arguments, "frameskip": 1, "obs_type": "ram"})
     screen = env.get_wrapper_attr("ale").getScreenDims()
-    env.observation_space = gym.spaces.Box(0, 255, screen, "uint8")
+    env.observation_space = gym.spaces.Box(0, 255, screen, np.uint8)
     env = gym.wrappers.AtariPreprocessing(env, frame_skip=frame_skip)
     if limit is not None:
         env = gym.wrappers.TimeLimit(env, limit)
