@@ -76,7 +76,13 @@ class StudyFolder:
         write_json(self.manifest_file, manifest.model_dump(mode="json"))
 
     def run(self, cell: str, seed: int) -> RunFolder:
-        return RunFolder(self.runs / cell / f"seed{seed}")
+        run = RunFolder(self.runs / cell / f"seed{seed}")
+        if run.checkpoint_file.exists():  # a study writes none
+            raise InputError(
+                f"{run.path} was resumed with another budget, so it no longer belongs to its "
+                "study. Move it elsewhere, and run the study again."
+            )
+        return run
 
 
 def read_summary(run: RunFolder) -> dict[str, Any] | None:
