@@ -82,7 +82,8 @@ def test_its_dqn_and_double_dqn_compute_our_losses():
             agent = Agent(blueprint_of(config), config.settings, seed=0)
             [online], [lagging] = agent.networks.online["q"], agent.networks.copies["q"]
             lagging.load(agent.blueprint.build(seed=1).heads["q"])
-            weights = {"online": online.get_weights(), "lagging": lagging.get_weights()}
+            blocks = {"online": online, "lagging": lagging}
+            weights = {key: [*map(np.array, block.weights())] for key, block in blocks.items()}
             job = {"agent": peer, "loss": loss, "gamma": gamma, "batch": data, **weights}
             jobs.append(("loss", job))
             ours.append(float(agent.learner.learn(batch)["q"].loss))
