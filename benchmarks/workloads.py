@@ -61,7 +61,7 @@ WIDE = {
 
 def _agent_case(name: str) -> Case:
     if Registry().agent(name).settings.get("network", {}).get("type") == "table":
-        return Case(TABLE, 20_000, name)
+        return Case(TABLE, 20_000, name, settings=(("optimizer.learning_rate", TABLE.rate),))
     return Case(steps=50_000, agent=name)
 
 

@@ -18,7 +18,8 @@ def replay_classically(name, steps):
             q[s, a] += ALPHA * (r + d * q[s2, a2] - q[s, a])
         else:
             ahead = q[s2].max() if "max" in name else v[s2]
-            v[s] += ALPHA * (r + d * ahead - (q[s, a] if name.endswith("2") else v[s]))
+            beta, own = (ALPHA / 10, q[s, a]) if name.endswith("2") else (ALPHA, v[s])
+            v[s] += beta * (r + d * ahead - own)
             q[s, a] += ALPHA * (r + d * v[s2] - q[s, a])
     return q, v
 
@@ -44,6 +45,12 @@ def test_updates_match_the_classical_rules(name):
     assert engine.counts.updates == len(steps) > 200
     np.testing.assert_allclose(outputs["q_values"], q, atol=1e-5)
     np.testing.assert_allclose(outputs.get("state_value", v), v, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["qv2", "qv_max2"])
+def test_values_stay_bounded_on_frozen_lake_under_the_default_preset(name):
+    engine = trained(name, "FrozenLake-v1", {"evaluation.every": 0}, preset="default", steps=20_000)
+    assert np.abs(predict(engine, observation=np.arange(16))["q_values"]).max() < 2
 
 
 def test_q_learning_walks_the_cliffs_edge_and_sarsa_keeps_away():
