@@ -41,7 +41,7 @@ class LayerNormalization(layers.LayerNormalization):
 def _affine(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> WithGradient:
     def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, ...]:
         # The row of ones yields the bias's gradient, and keeps XLA from folding the transpose in.
-        both = tf.concat([tf.transpose(x), tf.ones((1, x.shape[0]))], axis=0) @ dy
+        both = tf.concat([tf.transpose(x), tf.ones((1, tf.shape(x)[0]))], axis=0) @ dy
         if kernel.shape.num_elements() < LARGE_KERNEL:
             dx = _product(dy, tf.transpose(kernel))
         else:  # transpose the batch, which is far smaller
@@ -91,4 +91,4 @@ def _row_means(x: tf.Tensor) -> tf.Tensor:
 
 
 def _column_sums(x: tf.Tensor) -> tf.Tensor:
-    return (tf.ones((1, x.shape[0])) @ x)[0]
+    return (tf.ones((1, tf.shape(x)[0])) @ x)[0]
