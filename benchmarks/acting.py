@@ -16,8 +16,8 @@ import click
 import gymnasium as gym
 
 import qvkeras
-from qvkeras.deploy.formats import FORMATS
-from qvkeras.training.process import start_tensorflow
+from qvkeras.exports.formats import FORMATS
+from qvkeras.xla.process import start_tensorflow
 
 CALLS, ROUNDS = 2000, 9
 TARGETS = {"savedmodel": 1.3, "tflite": 0.5, "onnx": 0.5}  # as a share of the peer's time

@@ -9,8 +9,8 @@ from statistics import median
 import click
 from processes import qvkeras
 
-from qvkeras.training.config import plan_run
-from qvkeras.training.process import start_tensorflow
+from qvkeras.runs.config import plan_run
+from qvkeras.xla.process import start_tensorflow
 
 RUN = "run --agent dqv_max2 --env MountainCar-v0"
 STUDY = "study --agent dqn --env CartPole-v1 --steps 20000"
@@ -35,7 +35,7 @@ def show(seconds: float, what: str) -> None:
 
 def checkpoint_seconds(transitions: int, folder: str) -> float:
     start_tensorflow(one_thread=True)
-    from qvkeras.training import checkpoint
+    from qvkeras.runs import checkpoint
     from qvkeras.training.engines import make_engine
     from qvkeras.training.trainer import Trainer
 

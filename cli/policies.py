@@ -24,7 +24,7 @@ from qvkeras.cli.output import (
 from qvkeras.errors import InputError
 
 if TYPE_CHECKING:
-    from qvkeras.deploy.card import Card
+    from qvkeras.exports.card import Card
 
 MEGABYTE = 1024 * 1024
 
@@ -40,7 +40,7 @@ MEGABYTE = 1024 * 1024
 @options.as_json
 def evaluate(policy: Path, as_json: bool, **request: Any) -> None:
     """Score a run's best model, or an export, on the real environment."""
-    from qvkeras.deploy.evaluate import plan_evaluation
+    from qvkeras.exports.evaluate import plan_evaluation
 
     if request["video"]:
         for driver in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame would look for real devices
@@ -73,8 +73,8 @@ def evaluate(policy: Path, as_json: bool, **request: Any) -> None:
 @options.as_json
 def export(run: Path, to: Path | None, as_json: bool, **request: str) -> None:
     """Write a run's policy as the next version of a model."""
-    from qvkeras.deploy.export import plan_export
-    from qvkeras.training.process import start_tensorflow
+    from qvkeras.exports.export import plan_export
+    from qvkeras.xla.process import start_tensorflow
 
     with stdout_kept_clean():
         planned = plan_export(run, to, **request)
@@ -108,8 +108,8 @@ def serve(
 
     DIR is one model's folder, or a folder of models. Default: saved_models.
     """
-    from qvkeras.deploy.catalog import Catalog
-    from qvkeras.deploy.server import Limits, listen, make_app, make_server
+    from qvkeras.serve.catalog import Catalog
+    from qvkeras.serve.server import Limits, listen, make_app, make_server
 
     catalog = Catalog(folder, name, keep, before_loading=_start_runtime)
     with _as_a_service(), listen(host, port) as listener:
@@ -125,7 +125,7 @@ def serve(
 
 
 def _start_runtime(card: "Card") -> None:
-    from qvkeras.training.process import start_tensorflow
+    from qvkeras.xla.process import start_tensorflow
 
     if card.needs_tensorflow:
         start_tensorflow(one_thread=not card.is_large)

@@ -41,10 +41,10 @@ def run(
 ) -> None:
     """Train an agent, and export its best model."""
     from qvkeras.cli.progress import RunProgress
-    from qvkeras.runs import start
+    from qvkeras.launch import start
+    from qvkeras.runs.config import plan_run
     from qvkeras.spec.registry import Registry
-    from qvkeras.training.config import plan_run
-    from qvkeras.training.process import start_tensorflow_for
+    from qvkeras.xla.process import start_tensorflow_for
 
     with stdout_kept_clean(), RunProgress() as progress:
         config = plan_run(registry=Registry(registry_folders), **request)
@@ -63,14 +63,14 @@ def run(
 @options.as_json
 def resume(run_dir: Path, export_to: Path | None, as_json: bool, **budget: Any) -> None:
     """Go on from a run's last checkpoint, or extend a finished run."""
-    from qvkeras import runs
+    from qvkeras import launch
     from qvkeras.cli.progress import RunProgress
-    from qvkeras.training.folder import RunFolder
-    from qvkeras.training.process import start_tensorflow_for
+    from qvkeras.runs.folder import RunFolder
+    from qvkeras.xla.process import start_tensorflow_for
 
     start_tensorflow_for(RunFolder(run_dir).read_config())
     with stdout_kept_clean(), RunProgress() as progress:
-        finished = runs.resume(run_dir, export=export_to or True, callbacks=[progress], **budget)
+        finished = launch.resume(run_dir, export=export_to or True, callbacks=[progress], **budget)
     _report(finished.summary, as_json)
 
 

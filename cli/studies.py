@@ -125,7 +125,7 @@ def _print_plan(plan: "Plan", as_json: bool) -> None:
 
 def _report(folders: list[Path], as_json: bool, extra: Document, **choices: Any) -> None:
     from qvkeras.cli.study_tables import print_report
-    from qvkeras.study.report import report as make_report
+    from qvkeras.reports.report import report as make_report
 
     made = make_report(*folders, **choices)
     if as_json:

@@ -4,8 +4,8 @@ from rich import box
 from rich.table import Table as RichTable
 
 from qvkeras.cli.output import console, print_fields, visible
-from qvkeras.study.report import Report
-from qvkeras.study.tables import Table
+from qvkeras.reports.report import Report
+from qvkeras.reports.tables import Table
 
 # Failures come last, where they cannot scroll out of sight. The files have the other tables.
 SHOWN = ("results", "pairs", "published", "failures")

@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 @options.as_json
 def tune(registry_folders: tuple[Path, ...], as_json: bool, **request: Any) -> None:
     """Search for better settings, and write them as a preset. Run it again to go on."""
+    from qvkeras.reports.labels import describe_values
     from qvkeras.spec.registry import Registry
-    from qvkeras.study.labels import describe_values
     from qvkeras.study.tune import tune as search
 
     def show(trial: "Trial") -> None:

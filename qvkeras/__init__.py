@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from qvkeras.errors import InputError, Interrupted, RunFailed
 
 if TYPE_CHECKING:
-    from qvkeras.deploy.evaluate import evaluate
-    from qvkeras.deploy.export import export
-    from qvkeras.deploy.policy import Policy, load
-    from qvkeras.runs import Run, resume, train
-    from qvkeras.study.report import report
+    from qvkeras.exports.evaluate import evaluate
+    from qvkeras.exports.export import export
+    from qvkeras.exports.policy import Policy, load
+    from qvkeras.launch import Run, resume, train
+    from qvkeras.reports.report import report
     from qvkeras.study.runner import run_study
     from qvkeras.study.tune import tune
     from qvkeras.training.events import Evaluated, Notice, Progress, Started
@@ -39,11 +39,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "deploy.evaluate": ["evaluate"],
-    "deploy.export": ["export"],
-    "deploy.policy": ["Policy", "load"],
-    "runs": ["Run", "resume", "train"],
-    "study.report": ["report"],
+    "exports.evaluate": ["evaluate"],
+    "exports.export": ["export"],
+    "exports.policy": ["Policy", "load"],
+    "launch": ["Run", "resume", "train"],
+    "reports.report": ["report"],
     "study.runner": ["run_study"],
     "study.tune": ["tune"],
     "training.events": ["Evaluated", "Notice", "Progress", "Started"],

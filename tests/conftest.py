@@ -1,6 +1,6 @@
 import pytest
 
-from qvkeras.training.process import start_tensorflow
+from qvkeras.xla.process import start_tensorflow
 
 start_tensorflow(one_thread=True)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qvkeras.training.config import plan_run
+from qvkeras.runs.config import plan_run
 from qvkeras.training.engines import make_engine
 from qvkeras.training.trainer import Trainer
 

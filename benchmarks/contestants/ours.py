@@ -4,8 +4,8 @@ import json
 import sys
 import time
 
-from qvkeras.training.config import plan_run
-from qvkeras.training.process import start_tensorflow_for
+from qvkeras.runs.config import plan_run
+from qvkeras.xla.process import start_tensorflow_for
 
 work = json.loads(sys.argv[1])
 like_the_peer = {

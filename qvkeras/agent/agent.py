@@ -11,16 +11,16 @@ import numpy as np
 import tensorflow as tf
 
 from qvkeras.agent.exploration import NOTHING_HELD, ActionValues, choose
-from qvkeras.agent.fusing import Fuse, as_is
 from qvkeras.agent.learner import Learner
-from qvkeras.agent.models import Blueprint
 from qvkeras.agent.networks import Networks, Observation
 from qvkeras.agent.optimizers import is_elementwise
-from qvkeras.agent.replay import Batch, Replay, Transition
 from qvkeras.agent.schedules import Numbers, Schedules
 from qvkeras.agent.tally import Tally
 from qvkeras.envs.spaces import MASK, VECTOR
+from qvkeras.experience.replay import Batch, Replay, Transition
+from qvkeras.networks.models import Blueprint
 from qvkeras.spec.settings import Settings
+from qvkeras.xla.fusing import Fuse, as_is
 
 
 class Outcome(NamedTuple):

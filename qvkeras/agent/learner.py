@@ -7,15 +7,15 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from qvkeras.agent.exploration import ActionValues, probabilities
-from qvkeras.agent.fusing import Fuse
 from qvkeras.agent.networks import Networks, Observation
 from qvkeras.agent.optimizers import make_optimizer
-from qvkeras.agent.replay import Batch
 from qvkeras.agent.schedules import Numbers
 from qvkeras.envs.spaces import MASK
+from qvkeras.experience.replay import Batch
 from qvkeras.spec.agent import W_MIXED, AgentSpec
 from qvkeras.spec.settings import Settings
 from qvkeras.spec.targets import w_mixed
+from qvkeras.xla.fusing import Fuse
 
 LOSSES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "squared": tf.square,

@@ -7,11 +7,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from qvkeras.agent.fusing import Fuse
-from qvkeras.agent.models import Models
-from qvkeras.agent.packing import Packing
-from qvkeras.agent.weights import Weights
 from qvkeras.envs.spaces import MASK, VECTOR
+from qvkeras.networks.models import Models
+from qvkeras.networks.weights import Weights
+from qvkeras.xla.fusing import Fuse
+from qvkeras.xla.packing import Packing
 
 MAX_PACKED_SIZE = 1024  # copying a larger weight out of the shared vector costs more
 

@@ -169,9 +169,16 @@ class Evaluation(Model):
         0, description="Further episodes for a model that may be the best so far."
     )
     final_episodes: Episodes = Field(100, description="Fresh episodes for the final score.")
+    first_final_seed: Annotated[int, Field(ge=0, le=2**28), NUMERIC] = Field(
+        0, description="The final score's episodes are seeded from here up."
+    )
     max_steps: Positive | None = Field(
         None, description="Cut episodes here. Default: the time limit, or else 10,000."
     )
+
+    @property
+    def final_seeds(self) -> range:
+        return range(self.first_final_seed, self.first_final_seed + self.final_episodes)
 
     @model_validator(mode="after")
     def _check_unit(self) -> Self:
@@ -204,6 +211,7 @@ class Settings(Model):
     clip_rewards: bool = Field(False, description="Learn from rewards clipped to [-1, 1].")
     terminal_on_life_loss: bool = Field(False, description="Atari: learning sees a life as a game.")
     action_mask: bool = Field(True, description="Honour the environment's action_mask.")
+    single_env: bool = Field(False, description="Never hold two copies of the environment open.")
     checkpoint_seconds: Annotated[float, Field(ge=0), NUMERIC] = 60
     optimizer: Optimizer
     network: Network

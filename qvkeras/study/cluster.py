@@ -8,10 +8,10 @@ from multiprocessing.util import Finalize
 from pathlib import Path
 
 from qvkeras.errors import InputError, RunFailed, import_extra
-from qvkeras.study.identity import module_file
+from qvkeras.runs.config import RunConfig
+from qvkeras.runs.identity import module_file
 from qvkeras.study.local import LocalExecutor, files_of
 from qvkeras.study.worker import Files
-from qvkeras.training.config import RunConfig
 
 CONNECT_SECONDS = 10
 

@@ -6,10 +6,10 @@ from typing import Protocol
 import loky
 
 from qvkeras.errors import InputError
+from qvkeras.runs.config import RunConfig
 from qvkeras.study.cluster import DaskExecutor
 from qvkeras.study.local import LocalExecutor
 from qvkeras.study.worker import Files
-from qvkeras.training.config import RunConfig
 
 MAX_JOBS = 256
 

@@ -10,12 +10,12 @@ from pydantic import Field
 
 from qvkeras.errors import InputError
 from qvkeras.files import atomic_write, write_json
+from qvkeras.runs.folder import RunFolder, check_format_version
 from qvkeras.spec.documents import read_document
 from qvkeras.spec.model import Model, validate
 from qvkeras.spec.registry import PathLike
 from qvkeras.spec.settings import Unit
 from qvkeras.study.spec import Figures, MetricName, Seed
-from qvkeras.training.folder import RunFolder, check_format_version
 
 FORMAT_VERSION = 1
 DEFAULT_PARENT = Path("studies")

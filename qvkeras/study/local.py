@@ -17,8 +17,8 @@ import loky
 import psutil
 
 from qvkeras.errors import InputError
+from qvkeras.runs.config import RunConfig
 from qvkeras.study.worker import Files, crash_files, train_run
-from qvkeras.training.config import RunConfig
 
 KILLED = "Its worker process died: it was killed, or ran out of memory."
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from qvkeras.errors import InputError
+from qvkeras.reports.labels import describe_values, env_title
+from qvkeras.reports.metrics import default_metrics
+from qvkeras.runs.config import RunConfig, budget_layer, plan_run
+from qvkeras.runs.identity import cell_name
 from qvkeras.spec.layering import Layer, has_key, merge_layers
 from qvkeras.spec.model import fold, validate
 from qvkeras.spec.registry import Reference, Registry
 from qvkeras.study.folder import Group, Manifest, Row
-from qvkeras.study.identity import cell_name
-from qvkeras.study.labels import describe_values, env_title
-from qvkeras.study.metrics import default_metrics
 from qvkeras.study.spec import (
     MAX_ROWS,
     MAX_RUNS,
@@ -22,7 +23,6 @@ from qvkeras.study.spec import (
     included_parts,
     load_part,
 )
-from qvkeras.training.config import RunConfig, budget_layer, plan_run
 
 
 class Job(NamedTuple):

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from qvkeras.errors import InputError
 from qvkeras.files import make_folder, slug
+from qvkeras.runs.folder import RunFolder
 from qvkeras.spec.registry import PathLike, Reference, Registry
 from qvkeras.study.executors import Executor, open_executor
 from qvkeras.study.folder import DEFAULT_PARENT, StudyFolder, needs_training, publish, read_summary
 from qvkeras.study.plan import Job, Plan, plan_study
-from qvkeras.training.folder import RunFolder
 
 
 class StudyStarted(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
+from qvkeras.runs.config import RunConfig
 from qvkeras.spec.agent import W_MIXED
 from qvkeras.spec.documents import check_depth, read_document
 from qvkeras.spec.model import Model, Number, Problem, validate
 from qvkeras.spec.registry import Reference
 from qvkeras.spec.settings import Schedule
-from qvkeras.training.config import RunConfig
 
 MAX_DIMENSIONS = 32
 MAX_CHOICES = 64

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from qvkeras.errors import InputError
+from qvkeras.reports.metrics import METRICS
+from qvkeras.runs.config import DEVICES, ENGINES
 from qvkeras.spec.documents import Document, check_depth, read_document
 from qvkeras.spec.model import NUMERIC, Model, Name, Number, Problem, choice, validate
 from qvkeras.spec.registry import Reference, Registry
 from qvkeras.spec.settings import Unit
-from qvkeras.study.metrics import METRICS
-from qvkeras.training.config import DEVICES, ENGINES
 from qvkeras.training.seeds import MAX_SEED
 
 MAX_RUNS = 10_000

@@ -14,21 +14,21 @@ from typing import Any, NamedTuple
 
 from qvkeras.errors import InputError, RunFailed, import_extra
 from qvkeras.files import atomic_write, write_json
+from qvkeras.reports import statistics
+from qvkeras.reports.formats import as_csv
+from qvkeras.reports.labels import env_title
+from qvkeras.reports.metrics import METRICS, metric_named
+from qvkeras.reports.results import GroupResult, read_group
+from qvkeras.reports.sources import Source
+from qvkeras.runs.config import RunConfig, budget_layer, plan_run
 from qvkeras.spec.layering import Layer, flat_values, has_key, merge_layers
 from qvkeras.spec.registry import PathLike, Reference, Registry
-from qvkeras.study import statistics
 from qvkeras.study.executors import Executor, open_executor
 from qvkeras.study.folder import DEFAULT_PARENT, Manifest, StudyFolder
-from qvkeras.study.formats import as_csv
-from qvkeras.study.labels import env_title
-from qvkeras.study.metrics import METRICS, metric_named
 from qvkeras.study.plan import group_of, jobs_of, row_of
-from qvkeras.study.results import GroupResult, read_group
 from qvkeras.study.runner import claimed, train_missing
-from qvkeras.study.sources import Source
 from qvkeras.study.space import Space, default_dimensions, load_space
 from qvkeras.study.spec import MAX_RUNS
-from qvkeras.training.config import RunConfig, budget_layer, plan_run
 
 # Far from the seeds that `run` and `study` start at, which so stay unseen.
 SEARCH_SEED, CHECK_SEED = 1_000_000, 2_000_000

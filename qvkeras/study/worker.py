@@ -6,10 +6,10 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from qvkeras.errors import InputError, RunFailed
+from qvkeras.runs.config import FORMAT_VERSION, RunConfig, library_versions
+from qvkeras.runs.folder import RunFolder
 from qvkeras.study.folder import CRASHED
-from qvkeras.training.config import FORMAT_VERSION, RunConfig, library_versions
-from qvkeras.training.folder import RunFolder
-from qvkeras.training.process import start_tensorflow
+from qvkeras.xla.process import start_tensorflow
 
 if TYPE_CHECKING:
     from qvkeras.training.engines import EngineCache

@@ -8,12 +8,12 @@ import tensorflow as tf
 from qvkeras.agent.agent import Outcome
 from qvkeras.envs.spaces import VECTOR
 from qvkeras.envs.twins import TWINS
-from qvkeras.training.config import RunConfig
-from qvkeras.training.direct_call import DirectCall
+from qvkeras.runs.config import RunConfig
 from qvkeras.training.engine import Engine
 from qvkeras.training.hardware import Placement
 from qvkeras.training.play import Player
 from qvkeras.training.twin_player import TwinPlayer
+from qvkeras.xla.direct_call import DirectCall
 
 
 class CompiledEngine(Engine):

@@ -8,15 +8,15 @@ import numpy as np
 import tensorflow as tf
 
 from qvkeras.agent.agent import Agent, Position
-from qvkeras.agent.fusing import as_is, with_xla
-from qvkeras.agent.models import Blueprint
-from qvkeras.agent.policy_model import policy_model
-from qvkeras.agent.weights import Weights
-from qvkeras.training.config import RunConfig
-from qvkeras.training.direct_call import DirectCall
+from qvkeras.networks.models import Blueprint
+from qvkeras.networks.policy_model import policy_model
+from qvkeras.networks.weights import Weights
+from qvkeras.runs.config import RunConfig
 from qvkeras.training.hardware import Placement
 from qvkeras.training.play import SIDE_BY_SIDE, Arrays, GymnasiumPlayer, Player
 from qvkeras.training.seeds import NOISE_BLOCK, Seeds
+from qvkeras.xla.direct_call import DirectCall
+from qvkeras.xla.fusing import as_is, with_xla
 
 
 class Counts(NamedTuple):

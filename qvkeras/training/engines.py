@@ -9,8 +9,8 @@ import tensorflow as tf
 from qvkeras.agent.schedules import without_numbers
 from qvkeras.envs.twins import TWINS, twin_of
 from qvkeras.errors import InputError
+from qvkeras.runs.config import RunConfig
 from qvkeras.training.compiled_engine import CompiledEngine
-from qvkeras.training.config import RunConfig
 from qvkeras.training.engine import Engine
 from qvkeras.training.gymnasium_engine import GymnasiumEngine
 from qvkeras.training.hardware import place

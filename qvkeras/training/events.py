@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from qvkeras.training.config import RunConfig
+from qvkeras.runs.config import RunConfig
 
 Row = dict[str, Any]
 

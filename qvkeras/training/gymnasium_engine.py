@@ -15,14 +15,14 @@ import tensorflow as tf
 
 from qvkeras.agent.agent import Outcome
 from qvkeras.agent.networks import Observation
-from qvkeras.agent.packing import Packing
 from qvkeras.envs.spaces import MASK, VECTOR
 from qvkeras.errors import RunFailed
-from qvkeras.training.config import RunConfig
-from qvkeras.training.direct_call import DirectCall
+from qvkeras.runs.config import RunConfig
 from qvkeras.training.engine import Engine
 from qvkeras.training.hardware import Placement
 from qvkeras.training.play import check_separate, environment_failure, is_terminal, no_legal_action
+from qvkeras.xla.direct_call import DirectCall
+from qvkeras.xla.packing import Packing
 
 SLICE_SECONDS = 0.25  # how long progress and Ctrl-C may have to wait
 DIVERGED = -1  # in place of an action

@@ -8,9 +8,9 @@ import keras
 import psutil
 import tensorflow as tf
 
-from qvkeras.agent.replay import Replay
 from qvkeras.errors import InputError
-from qvkeras.training.config import RunConfig
+from qvkeras.experience.replay import Replay
+from qvkeras.runs.config import RunConfig
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 

@@ -11,13 +11,14 @@ import tensorflow as tf
 
 from qvkeras.errors import InputError, Interrupted, RunFailed
 from qvkeras.files import write_json
-from qvkeras.training import checkpoint, selection
-from qvkeras.training.config import FORMAT_VERSION
-from qvkeras.training.curve import draw_curve
+from qvkeras.runs import checkpoint
+from qvkeras.runs.config import FORMAT_VERSION
+from qvkeras.runs.curve import draw_curve
+from qvkeras.runs.folder import RunFolder
+from qvkeras.runs.logs import CsvLog, TensorBoardLog
+from qvkeras.training import selection
 from qvkeras.training.engine import Engine
 from qvkeras.training.events import Callback, Evaluated, Event, Notice, Progress, Started
-from qvkeras.training.folder import RunFolder
-from qvkeras.training.logs import CsvLog, TensorBoardLog
 from qvkeras.training.signals import deferred_signals
 from qvkeras.training.trainer import Trainer
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qvkeras.agent.weights import Weights
+from qvkeras.networks.weights import Weights
 from qvkeras.training.engine import Counts, Engine
 from qvkeras.training.events import Row
 from qvkeras.training.play import Episodes

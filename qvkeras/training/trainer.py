@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from qvkeras.agent.weights import Weights
 from qvkeras.errors import RunFailed
+from qvkeras.networks.weights import Weights
 from qvkeras.training.engine import Engine
 from qvkeras.training.events import Evaluated, Event, Progress, Row
 from qvkeras.training.selection import NEVER, RULES
@@ -62,7 +62,7 @@ class Trainer:
     def score(self, weights: Weights) -> dict[str, Any]:
         """The final score: the real environment, on seeds that played no part in any choice."""
         self.engine.play_with(weights)
-        seeds = range(self.config.settings.evaluation.final_episodes)
+        seeds = self.config.settings.evaluation.final_seeds
         return self.engine.real_player.play(seeds).score()
 
     def _advance(self, step_limit: int, episode_limit: int) -> Progress:

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from qvkeras.envs.twins import Twin
-from qvkeras.training.config import RunConfig
-from qvkeras.training.direct_call import DirectCall
+from qvkeras.runs.config import RunConfig
 from qvkeras.training.play import Episodes, Player
+from qvkeras.xla.direct_call import DirectCall
 
 
 class TwinPlayer(Player):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from qvkeras.agent import lean_layers
+from qvkeras.xla import lean_layers
 
 
 def values_and_gradients(layer, x, jit_compile):

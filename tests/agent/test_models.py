@@ -6,7 +6,7 @@ import pytest
 from helpers import plan, predict, trained
 
 import qvkeras
-from qvkeras.agent.policy_model import policy_model
+from qvkeras.networks.policy_model import policy_model
 from qvkeras.training.engine import blueprint_of
 
 

@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 from helpers import plan
 
-from qvkeras.agent.priorities import Priorities
-from qvkeras.agent.replay import Replay, Transition
 from qvkeras.envs.spaces import Leaf, Spaces
+from qvkeras.experience.priorities import Priorities
+from qvkeras.experience.replay import Replay, Transition
 
 GAMMA, DEPTH = 0.5, 3
 

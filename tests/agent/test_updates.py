@@ -6,7 +6,7 @@ import tensorflow as tf
 from helpers import plan
 
 from qvkeras.agent.agent import Agent
-from qvkeras.agent.replay import Batch
+from qvkeras.experience.replay import Batch
 from qvkeras.training.engine import blueprint_of
 
 RATE, W, TAU, EPSILON, GAMMA = 0.3, 0.4, 0.25, 0.2, 0.9

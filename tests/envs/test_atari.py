@@ -2,10 +2,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from qvkeras.agent.replay import Replay
 from qvkeras.envs.source import EnvSource
 from qvkeras.errors import InputError
-from qvkeras.training.config import plan_run
+from qvkeras.experience.replay import Replay
+from qvkeras.runs.config import plan_run
 from qvkeras.training.engines import make_engine
 
 

@@ -6,8 +6,8 @@ from helpers import plan
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qvkeras.agent.policy_model import policy_model
 from qvkeras.errors import InputError
+from qvkeras.networks.policy_model import policy_model
 from qvkeras.training.engine import blueprint_of
 
 

@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 from study_fixtures import TINY, tiny_study, write_study
 
+from qvkeras.runs.identity import cell_name
 from qvkeras.spec.registry import BUILT_IN
-from qvkeras.study.identity import cell_name
 from qvkeras.study.local import Backlog
 from qvkeras.study.plan import plan_study
 from qvkeras.study.spec import study_schema

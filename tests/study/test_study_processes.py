@@ -12,10 +12,10 @@ import psutil
 import pytest
 from study_fixtures import TINY, results_of, tiny_study, write_study
 
+from qvkeras.runs.folder import RunFolder
 from qvkeras.study.folder import needs_training
 from qvkeras.study.local import KILLED
 from qvkeras.study.runner import run_study
-from qvkeras.training.folder import RunFolder
 
 pytestmark = pytest.mark.slow
 

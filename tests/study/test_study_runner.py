@@ -6,11 +6,11 @@ from study_fixtures import TINY, MadeUpExecutor, made_up_files, results_of, tiny
 
 import qvkeras
 from qvkeras.errors import InputError
+from qvkeras.runs.folder import RunFolder
 from qvkeras.study import runner
 from qvkeras.study.plan import plan_study
 from qvkeras.study.runner import run_study
 from qvkeras.study.worker import crash_files
-from qvkeras.training.folder import RunFolder
 
 
 @pytest.fixture

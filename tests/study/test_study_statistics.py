@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from qvkeras.study import statistics
-from qvkeras.study.curves import average
-from qvkeras.study.statistics import Moments
+from qvkeras.reports import statistics
+from qvkeras.reports.curves import average
+from qvkeras.reports.statistics import Moments
 
 # Student's sleep data, as in R, whose t.test gives t = -1.8608, df = 17.776, p = 0.07939.
 SLEEP = (

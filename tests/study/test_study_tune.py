@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from study_fixtures import MadeUpExecutor, made_up_files
 
+from qvkeras.runs.config import plan_run
 from qvkeras.spec.documents import parse_assignments
 from qvkeras.study import tune as tune_module
 from qvkeras.study.tune import tune
 from qvkeras.study.worker import crash_files
-from qvkeras.training.config import plan_run
 
 RATE = "optimizer.learning_rate"
 SPACE = {"settings": {RATE: {"low": 1e-5, "high": 1, "log": True}}}

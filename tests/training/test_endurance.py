@@ -101,8 +101,8 @@ def test_memory_is_flat_and_nothing_compiles_again(engine, steps):
 
 
 def test_a_checkpoint_and_a_resume_do_not_double_the_replay():
-    from qvkeras.training import checkpoint
-    from qvkeras.training.config import plan_run
+    from qvkeras.runs import checkpoint
+    from qvkeras.runs.config import plan_run
     from qvkeras.training.engines import make_engine
     from qvkeras.training.trainer import Trainer
 

@@ -9,8 +9,8 @@ import pytest
 from helpers import QUICK, TESTS, assert_same_run, assert_same_weights, plan, run_command
 
 import qvkeras
+from qvkeras.runs.folder import RunFolder, read_columns
 from qvkeras.training.engines import EngineCache
-from qvkeras.training.folder import RunFolder, read_columns
 from qvkeras.training.recorder import Recorder
 
 BUSY = {

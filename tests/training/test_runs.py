@@ -9,7 +9,7 @@ import tensorflow as tf
 from helpers import QUICK
 
 import qvkeras
-from qvkeras.training.folder import RunFolder, read_columns
+from qvkeras.runs.folder import RunFolder, read_columns
 from qvkeras.training.seeds import MAX_SEED, Seeds
 
 

@@ -1,1 +1,0 @@
-"""Exporting, loading and serving trained policies."""

@@ -1,0 +1,1 @@
+"""One store of trajectories, and the ways to sample it."""

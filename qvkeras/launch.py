@@ -1,0 +1,221 @@
+"""Starting and resuming runs: training, then the export."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qvkeras.envs.source import EnvFactory
+from qvkeras.errors import InputError, RunFailed
+from qvkeras.exports.export import DEFAULT_PARENT, check_model_folder
+from qvkeras.exports.export import export as export_run
+from qvkeras.files import write_json
+from qvkeras.runs.config import RunConfig, budget_layer, library_versions, plan_run
+from qvkeras.runs.folder import RunFolder
+from qvkeras.spec.layering import Layer, layer_settings
+from qvkeras.spec.registry import PathLike, Reference, Registry
+from qvkeras.training.events import Callback, Event, Notice
+
+if TYPE_CHECKING:
+    import keras
+
+    from qvkeras.training.engine import Engine
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. `summary` is its `summary.json`."""
+
+    summary: dict[str, Any]
+
+    @property
+    def run_dir(self) -> Path:
+        return Path(self.summary["run_dir"])
+
+    @property
+    def saved_model(self) -> Path | None:
+        return Path(self.summary["saved_model"]) if self.summary["saved_model"] else None
+
+    @property
+    def mean_return(self) -> float:
+        """Of the best model, on fresh episodes of the real environment."""
+        return self.summary["best"]["mean_return"]
+
+    def __fspath__(self) -> str:
+        return self.summary["run_dir"]
+
+
+def train(
+    agent: Reference,
+    env: str | EnvFactory,
+    *,
+    preset: Reference | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    steps: int | None = None,
+    episodes: int | None = None,
+    stop_at: float | str | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    engine: str = "auto",
+    device: str = "auto",
+    registry: PathLike | None = None,
+    trunk: "keras.Layer | None" = None,
+    out: PathLike | None = None,
+    export: bool | PathLike = True,
+    callbacks: Sequence[Callback] = (),
+) -> Run:
+    """Train an agent into a new run folder, and export its best model.
+
+    `trunk` replaces the layers between the encoded observation and each head's output. `export`
+    may name the model's folder, or be False. `docs/python.md` has the rest.
+    """
+    config = plan_run(
+        agent,
+        env,
+        preset=preset,
+        settings=settings,
+        seed=seed,
+        steps=steps,
+        episodes=episodes,
+        stop_at=stop_at,
+        env_args=env_args,
+        engine=engine,
+        device=device,
+        registry=Registry([registry] if registry else []),
+    )
+    return start(config, trunk=trunk, out=out, export=export, callbacks=callbacks)
+
+
+def start(
+    config: RunConfig,
+    *,
+    trunk: "keras.Layer | None" = None,
+    out: PathLike | None = None,
+    export: bool | PathLike = True,
+    callbacks: Sequence[Callback] = (),
+) -> Run:
+    """`train`, from a resolved config. Nothing is written until the request has proved sound."""
+    model_folder = _model_folder(export, config)
+    if out is not None:
+        RunFolder(out).check_unused()
+        if model_folder and model_folder.resolve() == Path(out).resolve():
+            raise InputError(f"The export needs a folder of its own, such as {out}/model.")
+    import keras
+
+    from qvkeras.training.engines import make_engine
+
+    if trunk is not None:
+        if not isinstance(trunk, keras.Layer):
+            raise InputError(f"trunk must be a Keras layer or model, not {type(trunk).__name__}.")
+        config = config.model_copy(update={"own_trunk": keras.saving.serialize_keras_object(trunk)})
+    engine = make_engine(config, trunk.get_weights() if trunk is not None else ())
+    folder = RunFolder.new(config, out)
+    with folder.locked():
+        folder.check_unused()
+        if model_folder:
+            folder.remember_export(model_folder)
+        return _complete(engine, folder, model_folder, callbacks)
+
+
+def resume(
+    run: PathLike,
+    *,
+    steps: int | None = None,
+    episodes: int | None = None,
+    env: EnvFactory | None = None,
+    export: bool | PathLike = True,
+    callbacks: Sequence[Callback] = (),
+) -> Run:
+    """Go on from the last checkpoint. `steps` or `episodes` is the new total.
+
+    A run whose environment came from a function needs that function again, as `env`.
+    """
+    folder = RunFolder(run)
+    if export is True:
+        export = folder.remembered_export() or True
+    model_folder = _model_folder(export, folder.read_config())  # before the lock makes any folder
+    with folder.locked():
+        stored, summary = folder.read_config(), folder.read_summary()
+        config = _extended(stored, folder, budget_layer(steps, episodes))
+        if summary and config.settings == stored.settings and _is_over(summary, config):
+            for callback in callbacks:
+                callback(Notice("This run has ended. Give it a larger budget to go on."))
+            moved = {"run_dir": str(folder.path.absolute())}
+            return _exported(folder, summary | moved, model_folder)
+        if summary and not folder.checkpoint_file.exists():
+            raise InputError(f"{folder.path} has no checkpoint to go on from. Start a new run.")
+        if env is not None:
+            if not config.env.from_function:
+                raise InputError(f"This run's environment is {config.env.id}. Leave env out.")
+            config = config.model_copy(
+                update={"env": config.env.model_copy(update={"factory": env})}
+            )
+        from qvkeras.training.engines import make_engine
+
+        engine = make_engine(config)
+        if config.versions != library_versions():
+            notice = Notice(
+                "Library versions have changed, so results may differ in their last digits."
+            )
+            for callback in callbacks or [_warn]:
+                callback(notice)
+        return _complete(engine, folder, model_folder, callbacks)
+
+
+def _model_folder(export: bool | PathLike, config: RunConfig) -> Path | None:
+    if not export:
+        return None
+    folder = DEFAULT_PARENT / config.label if export is True else Path(export)
+    check_model_folder(folder)
+    return folder
+
+
+def _extended(config: RunConfig, folder: RunFolder, budget: Layer) -> RunConfig:
+    if not budget.values:
+        return config
+    settings = layer_settings(
+        [Layer(str(folder.config_file), config.settings.model_dump()), budget]
+    )
+    summary = folder.read_summary()
+    # Asking a run that reached its target for more would otherwise stop it again at once.
+    stop_at = None if summary and summary["status"] == "stopped" else config.stop_at
+    return config.model_copy(update={"settings": settings, "stop_at": stop_at})
+
+
+def _is_over(summary: dict[str, Any], config: RunConfig) -> bool:
+    return summary["status"] == "completed" or (
+        summary["status"] == "stopped" and config.stop_at is not None
+    )
+
+
+def _complete(
+    engine: "Engine", folder: RunFolder, model_folder: Path | None, callbacks: Sequence[Callback]
+) -> Run:
+    from qvkeras.training.recorder import ResumableRecorder
+
+    try:
+        summary = ResumableRecorder(engine, folder, callbacks or [_warn]).run()
+    except OSError as error:
+        mend = f"Mend that, then run: qvkeras resume {folder.path}"
+        raise RunFailed(f"Cannot write {folder.path}: {error}. {mend}") from error
+    except RunFailed as error:
+        failed = folder.read_summary()
+        if not (failed and failed["best"]):
+            raise
+        kept = _exported(folder, failed, model_folder).saved_model or folder.weights_file("best")
+        raise RunFailed(f"{error} The best model until then is kept at {kept}.") from error
+    return _exported(folder, summary, model_folder)
+
+
+def _exported(folder: RunFolder, summary: dict[str, Any], model_folder: Path | None) -> Run:
+    if model_folder and not summary["saved_model"]:
+        path = export_run(folder.path, model_folder)
+        summary = summary | {"saved_model": str(path.absolute())}
+        write_json(folder.summary_file, summary)
+    return Run(summary)
+
+
+def _warn(event: Event) -> None:
+    if isinstance(event, Notice):
+        warnings.warn(event.message, stacklevel=2)

@@ -1,0 +1,1 @@
+"""The Keras model factory: encoders, trunks, heads and the policy model."""

@@ -1,0 +1,175 @@
+"""The Keras model factory.
+
+Everything is a stock Keras layer or op, so a saved model opens without qvkeras. Only training's
+own `lean` models, which are never saved, differ.
+"""
+
+import math
+import random
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from qvkeras.envs.spaces import LARGE_IMAGE_SIDE, Spaces
+from qvkeras.errors import InputError
+from qvkeras.networks.encoder import Symbolic, encoder_model, flatten, join
+from qvkeras.networks.weights import Weights
+from qvkeras.spec.agent import AgentSpec, Head
+from qvkeras.spec.settings import MAX_PARAMETERS, Network
+from qvkeras.xla import lean_layers
+
+LEAKY_SLOPE = 0.01
+# (filters, kernel, stride) for each convolution, then the width of the Dense layer.
+NATURE_CNN = ([(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512)  # Mnih et al. 2015
+SMALL_CNN = ([(16, 3, 1)], 128)  # Young and Tian 2019
+
+
+class Models(NamedTuple):
+    """observation parts -> encoder -> shared trunk, if any -> each head."""
+
+    encoder: keras.Model
+    trunk: keras.Model | None
+    heads: dict[str, keras.Model]
+
+    @property
+    def by_name(self) -> dict[str, keras.Model]:
+        models = [self.encoder, self.trunk, *self.heads.values()]
+        return {model.name: model for model in models if model is not None}
+
+    def set_weights(self, weights: Weights) -> None:
+        for name, model in self.by_name.items():
+            model.set_weights(weights.get(name, []))
+
+
+class Blueprint(NamedTuple):
+    """All that decides an agent's architecture."""
+
+    spec: AgentSpec
+    network: Network
+    spaces: Spaces
+    own_trunk: dict[str, Any] | None = None  # a serialized Keras layer
+
+    def build(
+        self, seed: int, trunk_weights: Sequence[np.ndarray] = (), *, lean: bool = False
+    ) -> Models:
+        return _Builder(self, seed, trunk_weights, lean).build()
+
+
+class _Builder:
+    def __init__(
+        self, blueprint: Blueprint, seed: int, trunk_weights: Sequence[np.ndarray], lean: bool
+    ) -> None:
+        self.spec, self.network, self.spaces, self.own_trunk = blueprint
+        self._trunk_weights = trunk_weights
+        self._layers = lean_layers if lean else layers
+        self._first_conv = lean_layers.FirstConv2D if lean else layers.Conv2D
+        # Left alone, Keras would seed each layer from Python's global generator.
+        self._seeds = random.Random(seed)
+
+    def build(self) -> Models:
+        encoder, trunk, heads = encoder_model(self.spaces, self.network), None, {}
+        if self.network.shared_trunk:
+            inputs = _inputs_like(encoder)
+            trunk = keras.Model(inputs, [self._trunk(inputs)], name="trunk")
+        for name, head in self.spec.heads.items():
+            inputs = _inputs_like(trunk or encoder)
+            features = inputs[0] if trunk else self._trunk(inputs)
+            heads[name] = keras.Model(inputs, self._head(head, features), name=f"head_{name}")
+        return Models(encoder, trunk, heads)
+
+    def _trunk(self, inputs: list[Symbolic]) -> Symbolic:
+        if self.own_trunk is not None:
+            return _apply_own_trunk(self._seeded(self.own_trunk), inputs, self._trunk_weights)
+        features = join([self._cnn(x) if len(x.shape) == 4 else x for x in inputs])
+        return self._hidden(features, self.network.hidden)
+
+    def _cnn(self, x: Symbolic) -> Symbolic:
+        convolutions, units = NATURE_CNN if min(x.shape[1:3]) >= LARGE_IMAGE_SIDE else SMALL_CNN
+        for depth, (filters, side, stride) in enumerate(convolutions):
+            kernel = [min(side, length) for length in x.shape[1:3]]
+            options = self._initializers(math.prod(kernel) * x.shape[-1])
+            kind = self._first_conv if depth == 0 else layers.Conv2D
+            x = ops.relu(kind(filters, kernel, stride, data_format="channels_last", **options)(x))
+        return ops.relu(self._dense(flatten(x), units))
+
+    def _head(self, head: Head, features: Symbolic) -> Symbolic:
+        def stream(outputs: int) -> Symbolic:
+            return self._dense(self._hidden(features, self.network.head_hidden), outputs)
+
+        if head.type != "dueling":
+            return stream(1 if head.type == "v" else self.spaces.action_count)
+        value, advantage = stream(1), stream(self.spaces.action_count)
+        if head.aggregation == "sum":
+            return value + advantage
+        baseline = ops.max if head.aggregation == "max" else ops.mean
+        return value + advantage - baseline(advantage, axis=1, keepdims=True)
+
+    def _hidden(self, x: Symbolic, widths: Sequence[int]) -> Symbolic:
+        if self.network.type == "table":
+            return x
+        for units in widths:
+            x = self._dense(x, units)
+            if self.network.layer_norm:
+                x = self._layers.LayerNormalization()(x)
+            if self.network.activation == "leaky_relu":
+                x = layers.LeakyReLU(LEAKY_SLOPE)(x)
+            else:
+                x = layers.Activation(self.network.activation)(x)
+        return x
+
+    def _dense(self, x: Symbolic, units: int) -> Symbolic:
+        if x.shape[-1] * units > MAX_PARAMETERS:
+            raise InputError(
+                f"A layer from {x.shape[-1]:,} inputs to {units:,} units is over the limit of "
+                f"{MAX_PARAMETERS:,} weights. Shrink the observation or network.hidden."
+            )
+        if self.network.type == "table":  # the input is one-hot, so the kernel is the table
+            return layers.Dense(units, use_bias=False, kernel_initializer="zeros")(x)
+        return self._layers.Dense(units, **self._initializers(x.shape[-1]))(x)
+
+    def _initializers(self, fan_in: int) -> dict[str, keras.Initializer]:
+        if self.network.initializer == "glorot":
+            return {"kernel_initializer": keras.initializers.GlorotUniform(self._next_seed())}
+        limit = fan_in**-0.5
+        return {
+            name: keras.initializers.RandomUniform(-limit, limit, self._next_seed())
+            for name in ("kernel_initializer", "bias_initializer")
+        }
+
+    def _seeded(self, config: Any) -> Any:
+        """A Keras config with a seed for each initializer and dropout layer that had none."""
+        if isinstance(config, list):
+            return [self._seeded(item) for item in config]
+        if not isinstance(config, dict):
+            return config
+        return {
+            key: self._next_seed() if (key, value) == ("seed", None) else self._seeded(value)
+            for key, value in config.items()
+        }
+
+    def _next_seed(self) -> int:
+        return self._seeds.randint(1, 10**9)
+
+
+def _inputs_like(model: keras.Model) -> list[Symbolic]:
+    return [keras.Input(output.shape[1:]) for output in model.outputs]
+
+
+def _apply_own_trunk(
+    config: dict[str, Any], inputs: list[Symbolic], weights: Sequence[np.ndarray]
+) -> Symbolic:
+    try:
+        trunk = keras.saving.deserialize_keras_object(config)
+        features = trunk(inputs[0] if len(inputs) == 1 else inputs)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The trunk cannot be built on inputs of shape {[x.shape for x in inputs]}. It must "
+            "fit them, hold no Lambda layer, and have its custom layers registered with "
+            f"keras.saving.register_keras_serializable. Keras says: {str(error)[:300]}"
+        ) from error
+    if weights:
+        trunk.set_weights(weights)
+    return flatten(features)

@@ -1,0 +1,110 @@
+"""A report's numbers, as plain records: the rows of its CSV files."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from qvkeras.reports import statistics
+from qvkeras.reports.metrics import METRICS
+from qvkeras.reports.results import GroupResult, RowResult
+from qvkeras.reports.statistics import Moments
+
+MAX_ROWS_FOR_ALL_PAIRS = 12
+
+Record = dict[str, Any]
+
+
+class Analysis(NamedTuple):
+    runs: list[Record]
+    summary: list[Record]
+    pairs: list[Record]
+    published: list[Record]
+
+
+def analyse(groups: Sequence[GroupResult]) -> Analysis:
+    rows = [(group, row) for group in groups for row in group.rows]
+    runs = [record for group, row in rows for record in _runs(group, row)]
+    summary = [record for group, row in rows for record in _summary(group, row)]
+    pairs = [r for group in groups for metric in group.group.metrics for r in _pairs(group, metric)]
+    published = [record for group, row in rows for record in _published(group, row)]
+    for metric in METRICS:  # one family across all groups: does any row differ from its paper?
+        _adjust([record for record in published if record["metric"] == metric], "p")
+    return Analysis(runs, summary, pairs, published)
+
+
+def _place(group: GroupResult, row: RowResult) -> Record:
+    return {"group": group.group.title, "row": row.row.label}
+
+
+def _runs(group: GroupResult, row: RowResult) -> Iterator[Record]:
+    for run in row.runs:
+        yield {
+            **_place(group, row),
+            "seed": run.seed,
+            **{metric: run.metrics.get(metric, math.nan) for metric in METRICS},
+            "best_of_row": run is row.best_run,
+            "run_dir": str(run.path),
+            "error": run.error,
+        }
+
+
+def _summary(group: GroupResult, row: RowResult) -> Iterator[Record]:
+    for metric in group.group.metrics:
+        values = row.values(metric)
+        low, high = statistics.iqm_interval(values)
+        yield {
+            **_place(group, row),
+            "metric": metric,
+            "seeds": len(row.runs),
+            **Moments.of(values)._asdict(),
+            "iqm": statistics.iqm(values),
+            "iqm_low": low,
+            "iqm_high": high,
+        }
+
+
+def _pairs(group: GroupResult, metric: str) -> list[Record]:
+    """`row` is the one with the better mean."""
+    ranked = [(row, row.values(metric)) for row in group.ranked(metric)]
+    pairs: Iterable[Any] = itertools.combinations(ranked, 2)
+    if len(ranked) > MAX_ROWS_FOR_ALL_PAIRS:
+        pairs = itertools.product(ranked[:1], ranked[1:])
+    sign = -1 if METRICS[metric].lower_is_better else 1
+    records = [
+        {
+            **_place(group, row),
+            "against": other.row.label,
+            "metric": metric,
+            "difference": float(a.mean() - b.mean()),
+            "improvement": statistics.probability_of_improvement(sign * a, sign * b),
+            "p": statistics.welch(Moments.of(a), Moments.of(b)),
+            "spread_p": statistics.brown_forsythe(a, b),
+        }
+        for (row, a), (other, b) in pairs
+    ]
+    _adjust(records, "p")
+    _adjust(records, "spread_p")
+    return records
+
+
+def _published(group: GroupResult, row: RowResult) -> Iterator[Record]:
+    if (figures := row.row.published) is None:
+        return
+    for metric, mean in figures.mean.items():
+        values, sd = row.values(metric), figures.sd.get(metric, math.nan)
+        ours, theirs = Moments.of(values), Moments(figures.seeds, mean, sd)
+        yield {
+            **_place(group, row),
+            "metric": metric,
+            **{f"published_{key}": value for key, value in theirs._asdict().items()},
+            **ours._asdict(),
+            # A mean over seeds has no place among single runs.
+            "percentile": statistics.percentile(mean, values) if figures.seeds == 1 else math.nan,
+            "p": math.nan if math.isnan(sd) else statistics.welch(ours, theirs),
+        }
+
+
+def _adjust(family: Sequence[Record], key: str) -> None:
+    for record, adjusted in zip(family, statistics.holm([r[key] for r in family]), strict=True):
+        record[f"{key}_holm"] = adjusted

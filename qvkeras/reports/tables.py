@@ -1,0 +1,152 @@
+"""A report's tables, as plain text that every format then escapes in its own way."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from qvkeras.reports.analysis import MAX_ROWS_FOR_ALL_PAIRS, Analysis, Record
+from qvkeras.reports.metrics import METRICS
+from qvkeras.reports.statistics import LEVEL
+from qvkeras.study.folder import Group
+
+MISSING = "n/a"
+
+
+class Table(NamedTuple):
+    kind: str  # failures, results, iqm, pairs, best or published
+    title: str
+    note: str
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1  # the columns after these hold numbers
+
+
+def group_tables(group: Group, analysis: Analysis) -> list[Table]:
+    def own(records: Sequence[Record]) -> list[Record]:
+        return [record for record in records if record["group"] == group.title]
+
+    summary, runs = own(analysis.summary), own(analysis.runs)
+    tables = [
+        _results(group, summary, runs),
+        _iqm(group, summary),
+        _pairs(group, own(analysis.pairs)),
+        _best(group, runs),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def failure_tables(analysis: Analysis) -> list[Table]:
+    rows = [
+        [run["group"], run["row"], str(run["seed"]), run["error"]]
+        for run in analysis.runs
+        if run["error"] is not None
+    ]
+    note = "They are left out of every statistic, so their rows may look better than they are."
+    header = ["Group", "Row", "Seed", "Cause"]
+    return [Table("failures", "Runs without results", note, header, rows, 4)] if rows else []
+
+
+def published_tables(analysis: Analysis) -> Iterator[Table]:
+    for metric in dict.fromkeys(record["metric"] for record in analysis.published):
+        records = [record for record in analysis.published if record["metric"] == metric]
+        header, notes = ["Group", "Row", "Published", "Ours", "Seeds"], []
+        rows = [
+            [
+                *(r["group"], r["row"], _with_spread(r["published_mean"], r["published_sd"])),
+                *(_with_spread(r["mean"], r["sd"]), str(r["n"])),
+            ]
+            for r in records
+        ]
+        if tested := [r["p_holm"] for r in records if not math.isnan(r["p_holm"])]:
+            header += ["p", "p (Holm)"]
+            for row, r in zip(rows, records, strict=True):
+                row += [p_value(r["p"], mark=False), p_value(r["p_holm"])]
+            notes.append(
+                f"Rows that differ at {LEVEL:.0%} (*) under Welch tests with Holm's correction: "
+                f"{sum(p < LEVEL for p in tested)} of {len(tested)}."
+            )
+        if any(r["published_n"] == 1 for r in records):
+            header.append("Percentile")
+            for row, r in zip(rows, records, strict=True):
+                row.append(_fixed(r["percentile"], 1))
+            notes.append(
+                "Percentile: the share of our seeds below a published single run, "
+                "with ties counted as half."
+            )
+        title = f"Published against ours: {METRICS[metric].title}"
+        yield Table("published", title, " ".join(notes), header, rows, 2)
+
+
+def number(value: float, like: float | None = None) -> str:
+    """With as many decimals as suit `like`, or else the value itself."""
+    size = abs(value if like is None else like)
+    if size >= 1e10 or 0 < size < 0.1:
+        return MISSING if math.isnan(value) else f"{value:.3g}"
+    return _fixed(value, 0 if size >= 1000 else 1 if size >= 100 else 2 if size >= 1 else 3)
+
+
+def p_value(p: float, mark: bool = True) -> str:
+    return ("<0.001" if p < 0.001 else _fixed(p, 3)) + "*" * (mark and p < LEVEL)
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return MISSING if math.isnan(value) else f"{value:z,.{decimals}f}"
+
+
+def _with_spread(mean: float, sd: float) -> str:
+    return number(mean) + ("" if math.isnan(sd) else f" ± {number(sd, mean or sd)}")
+
+
+def _results(group: Group, summary: Sequence[Record], runs: Sequence[Record]) -> Table:
+    metrics = [METRICS[name] for name in group.metrics]
+    finished = [run["row"] for run in runs if run["error"] is None]
+    rows = {}
+    for row in group.rows:
+        done, asked = finished.count(row.label), len(row.seeds)
+        rows[row.label] = [row.label, str(done) if done == asked else f"{done} of {asked}"]
+    for r in summary:
+        spread = number(r["sd"], r["mean"] or r["sd"]) if r["n"] > 1 else MISSING
+        done = finished.count(r["row"])
+        count = f" ({r['n']} of {done})" * (0 < r["n"] < done)  # a run may lack this number
+        rows[r["row"]] += [number(r["mean"]) + count, spread]
+    meanings = " ".join(f"{metric.title}: {metric.meaning}." for metric in metrics)
+    note = f"Mean and population standard deviation over seeds. {meanings}"
+    titles = [title for metric in metrics for title in (metric.title, metric.spread_title)]
+    return Table("results", group.title, note, ["Row", "Seeds", *titles], list(rows.values()))
+
+
+def _iqm(group: Group, summary: Sequence[Record]) -> Table:
+    rows = {row.label: [row.label] for row in group.rows}
+    for r in summary:
+        low, high = (number(r[key], r["iqm"] or None) for key in ("iqm_low", "iqm_high"))
+        rows[r["row"]].append(number(r["iqm"]) + f" [{low}, {high}]" * (r["n"] > 1))
+    header = ["Row", *(METRICS[name].title for name in group.metrics)]
+    note = "The mean of the middle half of the seeds, with its 95% bootstrap interval."
+    return Table("iqm", f"{group.title}: interquartile means", note, header, list(rows.values()))
+
+
+def _pairs(group: Group, pairs: Sequence[Record]) -> Table:
+    rows = [
+        [
+            *(METRICS[r["metric"]].title, r["row"], r["against"], number(r["difference"])),
+            *(_fixed(r["improvement"], 2), p_value(r["p_holm"]), p_value(r["spread_p_holm"])),
+        ]
+        for r in pairs
+    ]
+    note = (
+        "A has the better mean: the higher, or for loss and steps the lower. "
+        "P(A better) is the chance that a run of A beats a run of B. "
+        "Means are compared by Welch's test and spreads by Brown and Forsythe's, each with Holm's "
+        f"correction within a metric. * marks a difference at {LEVEL:.0%}."
+    )
+    if len(group.rows) > MAX_ROWS_FOR_ALL_PAIRS:
+        note += f" With over {MAX_ROWS_FOR_ALL_PAIRS} rows, only the best is tested against others."
+    header = ["Metric", "A", "B", "A − B", "P(A better)", "p, mean", "p, spread"]
+    return Table("pairs", f"{group.title}: pairwise tests", note, header, rows, 3)
+
+
+def _best(group: Group, runs: Sequence[Record]) -> Table:
+    rows = [[r["row"], r["run_dir"], number(r["final_score"])] for r in runs if r["best_of_row"]]
+    note = "The run with the highest final score. Export its model with: qvkeras export RUN"
+    header = ["Row", "Run", "Final score"]
+    return Table("best", f"{group.title}: best runs", note, header, rows, 2)

@@ -1,0 +1,131 @@
+"""A run's fully resolved request, as `config.json` stores it. Never imports TensorFlow."""
+
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from qvkeras.envs.describe import describe
+from qvkeras.envs.source import EnvFactory, EnvSource, time_limit
+from qvkeras.envs.spaces import Spaces
+from qvkeras.errors import InputError
+from qvkeras.files import slug
+from qvkeras.runs.code import code_digest
+from qvkeras.spec.agent import AgentSpec
+from qvkeras.spec.layering import Layer
+from qvkeras.spec.model import NUMERIC, Model, Number, choice, fold, validate
+from qvkeras.spec.registry import Reference, Registry
+from qvkeras.spec.settings import Settings
+from qvkeras.training.seeds import MAX_SEED
+
+FORMAT_VERSION = 1
+ENDLESS_EPISODE_CAP = 10_000
+LARGE_MLP = 500_000  # weights
+ENGINES = ("auto", "compiled", "gymnasium")
+DEVICES = ("auto", "cpu", "gpu")
+
+_LIBRARIES = ("qvkeras", "tensorflow", "keras", "gymnasium", "ale-py", "numpy")
+
+
+class RunConfig(Model):
+    format_version: Literal[1] = FORMAT_VERSION  # type: ignore[assignment]
+    agent: AgentSpec
+    env: EnvSource
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED), NUMERIC]
+    engine: Annotated[str, choice(*ENGINES)]
+    device: Annotated[str, choice(*DEVICES)]
+    stop_at: Number | None
+    solved_at: Number | None  # the environment's own threshold
+    episode_cap: int  # evaluation cuts episodes here
+    settings: Settings
+    spaces: Spaces
+    own_trunk: dict[str, Any] | None = None  # a serialized Keras layer
+    versions: dict[str, str]
+    # Digests of all the code that the run has trained under, oldest first: see `runs.identity`.
+    code: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        """AGENT-ENV, fit to name a folder."""
+        return f"{slug(self.agent.name)}-{slug(self.env.label)}"
+
+    @property
+    def is_large(self) -> bool:
+        """Whether arithmetic outweighs overhead, so that more threads or a GPU help."""
+        return self.spaces.has_large_images or self.settings.network.hidden_weights >= LARGE_MLP
+
+
+def plan_run(
+    agent: Reference | AgentSpec,
+    env: str | EnvFactory,
+    *,
+    preset: Reference | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    steps: int | None = None,
+    episodes: int | None = None,
+    stop_at: float | str | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    engine: str = "auto",
+    device: str = "auto",
+    registry: Registry | None = None,
+) -> RunConfig:
+    """Resolve and check a request. It writes nothing."""
+    if steps is not None and episodes is not None:
+        raise InputError("Give the budget as either steps or episodes, not both.")
+    registry = registry or Registry()
+    spec = agent if isinstance(agent, AgentSpec) else registry.agent(agent)
+    source = EnvSource.of(env, env_args)
+    # Raw memory is a vector, which the settings for images do not suit.
+    frames = source.is_atari and source.args.get("obs_type") != "ram"
+    overrides = [Layer("settings", settings or {}), budget_layer(steps, episodes)]
+    if source.label.startswith("MinAtar/"):  # 10×10×10 would be ambiguous
+        overrides.insert(0, Layer("MinAtar", {"network.channels": "last"}))
+    resolved = registry.settings(spec, preset or ("atari" if frames else "default"), overrides)
+    with source.make() as probe:
+        spaces = describe(probe, resolved, stacked_frames=frames)
+        limit = time_limit(probe)
+        solved_at = probe.spec.reward_threshold if probe.spec else None
+    _check_an_update_runs(resolved, limit)
+    if isinstance(stop_at, str) and fold(stop_at) == "solved":
+        if solved_at is None:
+            raise InputError(f"{source.id} has no reward_threshold. Give stop-at as a number.")
+        stop_at = solved_at
+    if stop_at is not None and not resolved.evaluation.every:
+        raise InputError("Stopping at a score needs evaluation. Set evaluation.every above 0.")
+    config = {
+        "agent": spec,
+        "env": source,
+        "seed": seed,
+        "engine": engine,
+        "device": device,
+        "stop_at": stop_at,
+        "solved_at": solved_at,
+        "episode_cap": resolved.evaluation.max_steps or limit or ENDLESS_EPISODE_CAP,
+        "settings": resolved,
+        "spaces": spaces,
+        "versions": library_versions(),
+        "code": [code_digest(source)],
+    }
+    return validate(RunConfig, config, "")
+
+
+def budget_layer(steps: int | None, episodes: int | None) -> Layer:
+    given = {"steps": steps, "episodes": episodes}
+    return Layer("the budget", {unit: count for unit, count in given.items() if count is not None})
+
+
+def library_versions() -> dict[str, str]:
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
+    return {name: library.version for name, library in found.items() if library}
+
+
+def _check_an_update_runs(settings: Settings, time_limit: int | None) -> None:
+    most_steps = settings.steps or (settings.episodes or 0) * (time_limit or 0)
+    if 0 < most_steps < settings.first_update:
+        raise InputError(
+            f"The budget ends by step {most_steps:,}, but the first update is at step "
+            f"{settings.first_update:,}, so nothing would be learned. "
+            "Raise the budget, or lower warmup_steps."
+        )

@@ -1,0 +1,1 @@
+"""TF Serving's REST API over exported policies."""

@@ -1,0 +1,1 @@
+"""What exists only for speed. Without it, every result would be the same up to rounding."""
