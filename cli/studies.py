@@ -64,6 +64,8 @@ def study(
         raise InputError("Name a study or its file, or give both --agent and --env.")
     from qvkeras.cli.study_progress import StudyProgress
     from qvkeras.spec.registry import Registry
+    from qvkeras.study.executors import check_workers
+    from qvkeras.study.folder import folder_for
     from qvkeras.study.plan import plan_study
     from qvkeras.study.runner import carry_out
 
@@ -71,6 +73,8 @@ def study(
         request = name or _study_of(agents, envs, grid, env_args) | {"stop_at": stop_at}
         plan = plan_study(request, registry=Registry(registry_folders), **overrides)
     if dry_run:
+        folder_for(plan.manifest.name, out)
+        check_workers(jobs, scheduler)
         _print_plan(plan, as_json)
         return
     with StudyProgress() as progress:

@@ -14,7 +14,7 @@ class StudyProgress(Bar):
             heading = f"{event.folder}: {event.total:,} runs, {event.reused:,} already done"
             self.start(heading, event.reused, event.total)
             return
-        if "error" in event.summary:
+        if event.summary.get("error"):
             self.say(f"Failed: {event.name}: {event.summary['error']}")
         self._trained += 1
         now, done = time.monotonic(), self._reused + self._trained

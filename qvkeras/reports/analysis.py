@@ -2,8 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from qvkeras.reports import statistics
 from qvkeras.reports.metrics import METRICS
@@ -43,6 +45,7 @@ def _runs(group: GroupResult, row: RowResult) -> Iterator[Record]:
             **_place(group, row),
             "seed": run.seed,
             **{metric: run.metrics.get(metric, math.nan) for metric in METRICS},
+            "missed_target": run.missed_target,
             "best_of_row": run is row.best_run,
             "run_dir": str(run.path),
             "error": run.error,
@@ -52,11 +55,12 @@ def _runs(group: GroupResult, row: RowResult) -> Iterator[Record]:
 def _summary(group: GroupResult, row: RowResult) -> Iterator[Record]:
     for metric in group.group.metrics:
         values = row.values(metric)
-        low, high = statistics.iqm_interval(values)
+        low, high = statistics.iqm_bounds(values)
         yield {
             **_place(group, row),
             "metric": metric,
             "seeds": len(row.runs),
+            "failed": sum(run.failed for run in row.runs),
             **Moments.of(values)._asdict(),
             "iqm": statistics.iqm(values),
             "iqm_low": low,
@@ -65,27 +69,38 @@ def _summary(group: GroupResult, row: RowResult) -> Iterator[Record]:
 
 
 def _pairs(group: GroupResult, metric: str) -> list[Record]:
-    """`row` is the one with the better mean."""
+    """`row` is the one that ranks higher."""
     ranked = [(row, row.values(metric)) for row in group.ranked(metric)]
-    pairs: Iterable[Any] = itertools.combinations(ranked, 2)
-    if len(ranked) > MAX_ROWS_FOR_ALL_PAIRS:
-        pairs = itertools.product(ranked[:1], ranked[1:])
-    sign = -1 if METRICS[metric].lower_is_better else 1
-    records = [
-        {
-            **_place(group, row),
-            "against": other.row.label,
-            "metric": metric,
-            "difference": float(a.mean() - b.mean()),
-            "improvement": statistics.probability_of_improvement(sign * a, sign * b),
-            "p": statistics.welch(Moments.of(a), Moments.of(b)),
-            "spread_p": statistics.brown_forsythe(a, b),
-        }
-        for (row, a), (other, b) in pairs
-    ]
-    _adjust(records, "p")
-    _adjust(records, "spread_p")
+    pairs: list[Any] = list(itertools.product(ranked[:1], ranked[1:]))
+    if len(ranked) <= MAX_ROWS_FOR_ALL_PAIRS:
+        pairs = list(itertools.combinations(ranked, 2))
+    # The best row was picked from the data, so every pair counts in the correction.
+    family = math.comb(sum(values.size > 1 for _, values in ranked), 2)
+    spread_family = math.comb(sum(values.size > 2 for _, values in ranked), 2)
+    records = []
+    for (row, a), (other, b) in pairs:
+        merits = merits_of(row, metric), merits_of(other, metric)
+        can_tell = statistics.least_spread_p(a.size, b.size) * spread_family < statistics.LEVEL
+        records.append(
+            {
+                **_place(group, row),
+                "against": other.row.label,
+                "metric": metric,
+                "difference": float(a.mean() - b.mean()),
+                "improvement": statistics.probability_of_improvement(*merits),
+                "p": statistics.compare(*merits),
+                "spread_p": statistics.brown_forsythe(a, b) if can_tell else math.nan,
+            }
+        )
+    _adjust(records, "p", family)
+    _adjust(records, "spread_p", spread_family)
     return records
+
+
+def merits_of(row: RowResult, metric: str) -> np.ndarray:
+    """Higher is better, and a failed run is below every other."""
+    sign = -1 if METRICS[metric].lower_is_better else 1
+    return np.append(sign * row.values(metric), [-np.inf] * row.failures_outside(metric))
 
 
 def _published(group: GroupResult, row: RowResult) -> Iterator[Record]:
@@ -94,6 +109,7 @@ def _published(group: GroupResult, row: RowResult) -> Iterator[Record]:
     for metric, mean in figures.mean.items():
         values, sd = row.values(metric), figures.sd.get(metric, math.nan)
         ours, theirs = Moments.of(values), Moments(figures.seeds, mean, sd)
+        testable = not math.isnan(sd) and not row.failures_outside(metric)
         yield {
             **_place(group, row),
             "metric": metric,
@@ -101,10 +117,12 @@ def _published(group: GroupResult, row: RowResult) -> Iterator[Record]:
             **ours._asdict(),
             # A mean over seeds has no place among single runs.
             "percentile": statistics.percentile(mean, values) if figures.seeds == 1 else math.nan,
-            "p": math.nan if math.isnan(sd) else statistics.welch(ours, theirs),
+            "p": statistics.welch(ours, theirs) if testable else math.nan,
+            "failed": row.failures_outside(metric),
         }
 
 
-def _adjust(family: Sequence[Record], key: str) -> None:
-    for record, adjusted in zip(family, statistics.holm([r[key] for r in family]), strict=True):
-        record[f"{key}_holm"] = adjusted
+def _adjust(records: Sequence[Record], key: str, family: int = 0) -> None:
+    adjusted = statistics.holm([record[key] for record in records], family)
+    for record, p in zip(records, adjusted, strict=True):
+        record[f"{key}_holm"] = p

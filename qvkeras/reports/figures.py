@@ -43,7 +43,7 @@ _STYLE: Any = {
     "text.usetex": False,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
-_BANDS = "Lines are means over seeds, and bands their 95% intervals."
+_BANDS = "Lines are means over finished seeds, and bands their 95% intervals, within their range."
 _SEEDS = "final_score"  # the panel that shows each seed, where the others show curves
 
 
@@ -81,7 +81,7 @@ LAYOUTS = {
     ),
     "test": Layout(
         f"The kept models on fresh episodes. Left: {_BANDS.lower()} Right: each dot is a seed, "
-        "beside the interquartile mean and its 95% bootstrap interval.",
+        "beside the interquartile mean and its 95% interval.",
         [
             Panel("test_return", "Test reward", "Return"),
             Panel(_SEEDS, "Final score of each seed", "Mean return"),
@@ -136,11 +136,17 @@ def _figure(result: GroupResult, rows: Sequence[RowResult], panels: Sequence[Pan
         if "return" in panel.column or panel.column == _SEEDS:
             _draw_threshold(axes, result.group.solved_at, keys)
     entries = [
-        (row.row.label, Line2D([], [], color=colour, linewidth=2))
+        (_legend_label(row), Line2D([], [], color=colour, linewidth=2))
         for row, colour in zip(rows, COLOURS, strict=False)
     ]
     _arrange(figure, result.group.title, [*entries, *keys.items()])
     return figure
+
+
+def _legend_label(row: RowResult) -> str:
+    if len(row.finished) == len(row.runs):
+        return row.row.label
+    return f"{row.row.label} ({len(row.finished)} of {len(row.runs)} seeds)"
 
 
 def _draw_curves(
@@ -150,7 +156,7 @@ def _draw_curves(
     for row, colour in zip(rows, COLOURS, strict=False):
         if curve := row.curves.get(panel.column):
             axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.16, lw=0)
-            axes.plot(curve.x, curve.mean, color=colour, marker="o" * (curve.x.size == 1))
+            axes.plot(curve.x, curve.mean, color=colour, marker="o" if curve.x.size == 1 else "")
             means.append(curve.mean)
             if other := row.curves.get(panel.against or ""):
                 axes.plot(other.x, other.mean, "--", color=colour, linewidth=0.9)
@@ -181,7 +187,7 @@ def _draw_seeds(axes: Axes, rows: Sequence[RowResult], keys: dict[str, Line2D]) 
         scores = row.values(_SEEDS)
         spread = place - 0.12 + np.linspace(-0.15, 0.15, scores.size + 2)[1:-1]
         axes.plot(spread, scores, "o", color=colour, ms=3, alpha=0.6, mew=0)
-        axes.plot([place + 0.15] * 2, statistics.iqm_interval(scores), color=colour)
+        axes.plot([place + 0.15] * 2, statistics.iqm_bounds(scores), color=colour)
         axes.plot(place + 0.15, statistics.iqm(scores), "_", color=colour, ms=7, mew=1.6)
         if row.row.published and _SEEDS in row.row.published.mean:
             published = row.row.published.mean[_SEEDS]

@@ -56,12 +56,15 @@ METRICS = {
     ),
     "mu": Metric(
         "μ",
-        "the sum of a run's training returns",
+        "the sum of a run's training returns, where all runs had one budget",
         _training_total,
         spread_title="σ",
     ),
     "mu_prime": Metric(
-        "μ′", "the sum of a run's evaluation means", _evaluation_total, spread_title="σ′"
+        "μ′",
+        "the sum of a run's evaluation means, where all runs had equally many",
+        _evaluation_total,
+        spread_title="σ′",
     ),
     "reward": Metric(
         "Reward",
@@ -81,12 +84,12 @@ METRICS = {
     ),
     "solved": Metric(
         "Solved",
-        "1 if the final score reaches the environment's threshold, where it has one",
+        "1 if the final score reaches the environment's threshold, and 0 if not or on failure",
         _solved,
     ),
     "steps": Metric(
         "Steps",
-        "the steps that a run trained for",
+        "the steps that a run trained for, or the budget if it failed or missed its target",
         lambda logs: logs.summary["steps"],
         lower_is_better=True,
     ),
@@ -99,10 +102,10 @@ def metric_named(name: str) -> str:
     return fold(name)
 
 
-def default_metrics(budget_unit: str, stops_early: bool) -> tuple[str, ...]:
+def default_metrics(budget_unit: str, stops_early: bool, evaluated_alike: bool) -> tuple[str, ...]:
     """Totals compare like with like only when every run plays the same number of episodes."""
     if stops_early:
         return "final_score", "steps"
     if budget_unit == "episodes":
-        return "final_score", "mu", "mu_prime"
+        return ("final_score", "mu", "mu_prime") if evaluated_alike else ("final_score", "mu")
     return "final_score", "reward"

@@ -1,6 +1,7 @@
 """Writing a report: tables, tests and figures in every format. Never imports TensorFlow."""
 
 import base64
+import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,18 +12,19 @@ from typing import Any, NamedTuple
 import jinja2
 
 from qvkeras.errors import InputError
-from qvkeras.files import atomic_write, make_folder, slug, write_json
+from qvkeras.files import make_folder, slug
 from qvkeras.reports import formats
 from qvkeras.reports.analysis import Analysis, Record, analyse
 from qvkeras.reports.figures import Drawn, draw_group
+from qvkeras.reports.latex import as_latex
 from qvkeras.reports.metrics import metric_named
 from qvkeras.reports.results import read_group
-from qvkeras.reports.sources import Source, Sources, find_sources
+from qvkeras.reports.sources import Source, Sources, find_sources, place_of
+from qvkeras.reports.study_folder import StudyFolder, write_file
 from qvkeras.reports.tables import Table, failure_tables, group_tables, published_tables
 from qvkeras.runs.folder import RunFolder
 from qvkeras.spec.documents import read_document
 from qvkeras.spec.registry import PathLike
-from qvkeras.study.folder import FORMAT_VERSION, StudyFolder
 
 DEFAULT_FOLDER = Path("report")
 INDEX = "files.json"  # what a report wrote, and so what the next one may replace
@@ -52,13 +54,17 @@ def report(*folders: PathLike, metrics: Sequence[str] = (), out: PathLike | None
     """Report on studies, runs, or folders of runs. An earlier report in `out` is replaced."""
     if not folders:
         raise InputError("Give at least one study or run folder.")
-    sources = find_sources([Path(folder) for folder in folders])
+    given = [Path(folder) for folder in folders]
+    sources = find_sources(given)
     study = StudyFolder(folders[0])
     is_one_study = len(folders) == 1 and study.manifest_file.is_file()
     target = Path(out) if out else study.report if is_one_study else DEFAULT_FOLDER
     earlier = _earlier_files(target)
     groups = [read_group(_showing(source, metrics)) for source in sources.groups]
-    analysis = analyse(groups)
+    own = analyse(groups)
+    # The files are made to be shared. The caller gets paths that work on this machine.
+    runs = [run | {"run_dir": place_of(Path(run["run_dir"]), given)} for run in own.runs]
+    analysis = own._replace(runs=runs)
     sections = [
         Section("Runs without results", failure_tables(analysis)),
         Section("Published figures", list(published_tables(analysis))),
@@ -69,7 +75,7 @@ def report(*folders: PathLike, metrics: Sequence[str] = (), out: PathLike | None
     ]
     sections = [section for section in sections if section.tables]
     _write(target, dict(_files(sources, sections, analysis)), earlier)
-    data = {name: list(map(_without_nan, records)) for name, records in analysis._asdict().items()}
+    data = {name: list(map(_without_nan, records)) for name, records in own._asdict().items()}
     return Report(target, [table for section in sections for table in section.tables], data)
 
 
@@ -100,12 +106,12 @@ def _files(
     markdown = [f"# {formats.markdown_text(sources.name)}\n", *map(formats.as_markdown, tables)]
     yield "tables.md", "\n".join(markdown).encode()
     # A paper has no use for paths.
-    latex = [formats.as_latex(table) for table in tables if table.kind != "best"]
-    yield "tables.tex", "\n".join(["% Needs \\usepackage{booktabs}\n", *latex]).encode()
+    yield "tables.tex", as_latex([table for table in tables if table.kind != "best"]).encode()
     stems: set[str] = set()
     for number, section in enumerate(sections):
         stem = slug(section.title)
-        stem += f"-{number}" * (stem.casefold() in stems)
+        if stem.casefold() in stems:
+            stem += f"-{number}"
         stems.add(stem.casefold())
         for figure in section.figures:
             yield f"figures/{stem}-{figure.name}.png", figure.png
@@ -128,7 +134,8 @@ def _page(sources: Sources, sections: Sequence[Section]) -> str:
 def _write(folder: Path, files: dict[str, bytes], earlier: set[Path]) -> None:
     def write_index(paths: set[Path]) -> None:
         names = sorted(path.relative_to(folder).as_posix() for path in paths)
-        write_json(folder / INDEX, {"format_version": FORMAT_VERSION, "report_files": names})
+        index = {"format_version": 1, "report_files": names}
+        write_file(folder / INDEX, json.dumps(index, indent=2).encode())
 
     make_folder(folder)
     with RunFolder(folder).locked():
@@ -136,8 +143,7 @@ def _write(folder: Path, files: dict[str, bytes], earlier: set[Path]) -> None:
         write_index(current | earlier)  # first, so that a report cut short can be replaced
         make_folder(folder / "figures")
         for name, content in files.items():
-            with atomic_write(folder / name) as file:
-                file.write(content)
+            write_file(folder / name, content)
         for stale in earlier - current:
             stale.unlink(missing_ok=True)
         write_index(current)

@@ -1,6 +1,7 @@
 """Reading runs back, one row at a time, into metrics and curves."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,10 +9,13 @@ import numpy as np
 
 from qvkeras.errors import InputError
 from qvkeras.reports.curves import Curve, Series, average
+from qvkeras.reports.manifest import Group, Row
 from qvkeras.reports.metrics import METRICS, Logs
-from qvkeras.reports.sources import Source
+from qvkeras.reports.redaction import redacted
+from qvkeras.reports.sources import Source, config_of
+from qvkeras.reports.study_folder import read_summary
+from qvkeras.runs.config import RunConfig
 from qvkeras.runs.folder import RunFolder, read_columns
-from qvkeras.study.folder import Group, Row, read_summary
 
 _EPISODE_CURVES = ("return", "loss", "mean_q")
 _EVALUATION_CURVES = (
@@ -20,11 +24,16 @@ _EVALUATION_CURVES = (
 )
 
 
-class RunResult(NamedTuple):
+@dataclass
+class RunResult:
     seed: int
     path: Path
-    error: str | None  # why it has no metrics
-    metrics: dict[str, float]
+    error: str | None = None  # why it has no score, fit to be shared
+    failed: bool = False  # rather than unfinished or unreadable, which says nothing of the agent
+    missed_target: bool = False  # under stop_at
+    metrics: dict[str, float] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)  # of steps, episodes and evaluations
+    step_budget: int | None = None
 
 
 @dataclass(frozen=True)
@@ -42,8 +51,12 @@ class RowResult:
         return max(self.finished, key=lambda run: run.metrics["final_score"], default=None)
 
     def values(self, metric: str) -> np.ndarray:
-        values = np.array([run.metrics[metric] for run in self.finished], float)
+        values = np.array([run.metrics.get(metric, np.nan) for run in self.runs], float)
         return values[~np.isnan(values)]
+
+    def failures_outside(self, metric: str) -> int:
+        """How many runs failed, and are not among `values`."""
+        return sum(run.failed and metric not in run.metrics for run in self.runs)
 
 
 class GroupResult(NamedTuple):
@@ -51,39 +64,87 @@ class GroupResult(NamedTuple):
     rows: list[RowResult]
 
     def ranked(self, metric: str) -> list[RowResult]:
-        """The rows that have this metric, the best mean first."""
-        rows = [row for row in self.rows if row.values(metric).size]
+        """The rows that have this metric, the best first. No row gains by losing its bad runs."""
         sign = 1 if METRICS[metric].lower_is_better else -1
-        return sorted(rows, key=lambda row: sign * row.values(metric).mean())
+
+        def badness(row: RowResult) -> tuple[float, float]:
+            return row.failures_outside(metric) / len(row.runs), sign * row.values(metric).mean()
+
+        return sorted((row for row in self.rows if row.values(metric).size), key=badness)
 
 
 def read_group(source: Source) -> GroupResult:
     group = source.group
-    rows = zip(group.rows, source.runs, strict=True)
-    return GroupResult(group, [_read_row(row, runs, group) for row, runs in rows])
+    rows = [_read_row(row, runs, group) for row, runs in zip(group.rows, source.runs, strict=True)]
+    runs = [run for row in rows for run in row.runs]
+    _count_failures(runs, group.solved_at)
+    _keep_comparable(runs, "mu", ("steps", "episodes"))
+    _keep_comparable(runs, "mu_prime", ("evaluations",))
+    return GroupResult(group, rows)
+
+
+def _count_failures(runs: Sequence[RunResult], solved_at: float | None) -> None:
+    # A budget in episodes has no number of steps, and the worst agents may spend the fewest.
+    longest = max((run.counts.get("steps", 0) for run in runs), default=0)
+    for run in runs:
+        if run.failed and solved_at is not None:
+            run.metrics["solved"] = 0.0
+        if (run.failed or run.missed_target) and (budget := run.step_budget or longest):
+            run.metrics["steps"] = max(budget, run.counts.get("steps", 0))
+
+
+def _keep_comparable(runs: Sequence[RunResult], total: str, units: Sequence[str]) -> None:
+    """A sum grows with its terms, so the runs must have equally many of one of the `units`."""
+    having = [run for run in runs if not np.isnan(run.metrics.get(total, np.nan))]
+    if all(len({run.counts[unit] for run in having}) > 1 for unit in units):
+        for run in having:
+            run.metrics[total] = np.nan
 
 
 def _read_row(row: Row, folders: dict[int, RunFolder], group: Group) -> RowResult:
+    config = next(filter(None, map(config_of, folders.values())), None)
     runs: list[RunResult] = []
     series: list[dict[str, Series]] = []
     for seed, folder in sorted(folders.items()):
-        error, metrics = None, {}
+        run = RunResult(seed, folder.path, step_budget=config.settings.steps if config else None)
         try:
-            summary = read_summary(folder)
-            if summary is None or "error" in summary:
-                error = summary["error"] if summary else "It has not finished."
-            else:
-                episodes = read_columns(folder.episodes_file)
-                episodes["loss"] = episodes[f"loss_{row.actor}"]
-                evaluations = read_columns(folder.evaluations_file)
-                logs = Logs(summary, episodes, evaluations, group.solved_at)
-                metrics = {name: metric.of(logs) for name, metric in METRICS.items()}
+            if logs := _read_run(run, row, config, group.solved_at):
                 series.append(_series(logs, group.x_axis.removesuffix("s")))
         except (InputError, OSError, ValueError, LookupError, TypeError) as damage:
-            error, metrics = f"Its files cannot be read: {damage}", {}
-        runs.append(RunResult(seed, folder.path, error, metrics))
+            run = RunResult(seed, folder.path, f"Its files cannot be read: {damage}")
+        if run.error and config:
+            run.error = redacted(run.error.replace(str(folder.path), "RUN"), config.env.args)
+        elif run.failed:  # with no config, nothing says which words are private
+            run.error = "It failed: see its summary.json."
+        elif run.error:
+            run.error = redacted(run.error.replace(str(folder.path), "RUN"), {})
+        runs.append(run)
     curves = {name: average([one[name] for one in series]) for name in next(iter(series), {})}
     return RowResult(row, runs, {name: curve for name, curve in curves.items() if curve})
+
+
+def _read_run(
+    run: RunResult, row: Row, config: RunConfig | None, solved_at: float | None
+) -> Logs | None:
+    """Fills in `run`. Only one that finished has logs to draw."""
+    folder = RunFolder(run.path)
+    summary = read_summary(folder)
+    if summary is None:
+        run.error = "It has not finished."
+        return None
+    run.counts["steps"] = summary.get("steps", 0)
+    if summary.get("error") or "mean_return" not in (summary["best"] or {}):
+        run.error, run.failed = summary.get("error") or "It has no final score.", True
+        return None
+    episodes = read_columns(folder.episodes_file)
+    episodes["loss"] = episodes[f"loss_{row.actor}"]
+    logs = Logs(summary, episodes, read_columns(folder.evaluations_file), solved_at)
+    run.metrics = {name: metric.of(logs) for name, metric in METRICS.items()}
+    run.counts["episodes"] = episodes["return"].size
+    run.counts["evaluations"] = logs.evaluations["mean_return"].size
+    has_target = config is not None and config.stop_at is not None
+    run.missed_target = has_target and summary["status"] != "stopped"
+    return logs
 
 
 def _series(logs: Logs, x: str) -> dict[str, Series]:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,29 @@ def iqm_interval(values: np.ndarray) -> tuple[float, float]:
     return float(interval.low), float(interval.high)
 
 
+def iqm_bounds(values: np.ndarray) -> tuple[float, float]:
+    """The bootstrap interval, widened to Tukey and McLaughlin's, which holds with few seeds."""
+    if values.size < 2:
+        return math.nan, math.nan
+    ordered, cut = np.sort(values), values.size // 4
+    kept = values.size - 2 * cut
+    squares = ordered.clip(ordered[cut], ordered[-1 - cut]).var() * values.size
+    half = float(half_interval(np.sqrt(squares / (kept - 1)), np.array(kept)))
+    low, high = iqm_interval(values)
+    return min(low, iqm(values) - half), max(high, iqm(values) + half)
+
+
+def compare(a: np.ndarray, b: np.ndarray) -> float:
+    """The two-sided p-value for equal results. An infinite value stands for a failed run."""
+    if min(a.size, b.size) < 2:
+        return math.nan
+    if not np.isfinite([*a, *b]).all():
+        return float(stats.mannwhitneyu(a, b).pvalue)
+    if np.ptp(a) == np.ptp(b) == 0 and a[0] != b[0]:  # Welch would be certain after two seeds
+        return float(stats.fisher_exact([[a.size, 0], [0, b.size]]).pvalue)
+    return welch(Moments.of(a), Moments.of(b))
+
+
 def welch(a: Moments, b: Moments) -> float:
     """The two-sided p-value for equal means, without assuming equal spread."""
     if min(a.n, b.n) < 2:
@@ -73,6 +97,17 @@ def brown_forsythe(a: np.ndarray, b: np.ndarray) -> float:
         return float(stats.levene(a, b, center="median").pvalue)
 
 
+@cache
+def least_spread_p(n: int, m: int) -> float:
+    """The lowest p-value that `brown_forsythe` can give for samples of these sizes."""
+    if min(n, m) < 3:
+        return math.nan
+    return min(
+        brown_forsythe(np.sign(np.arange(wide) - (wide - 1) / 2), np.zeros(flat))
+        for wide, flat in ((n, m), (m, n))
+    )
+
+
 def probability_of_improvement(a: np.ndarray, b: np.ndarray) -> float:
     """The chance that a run of `a` scores above a run of `b`. A tie counts as half."""
     if not (a.size and b.size):
@@ -85,11 +120,14 @@ def percentile(value: float, among: np.ndarray) -> float:
     return float(stats.percentileofscore(among, value, kind="mean")) if among.size else math.nan
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's step-down adjustment. A NaN is no test, and does not count in the family."""
+def holm(p_values: Sequence[float], family: int = 0) -> list[float]:
+    """Holm's step-down adjustment. A NaN is no test, and does not count in the family.
+
+    `family` is the number of tests, if these were picked from more.
+    """
     adjusted = np.array(p_values, float)
     order = np.argsort(adjusted)[: np.count_nonzero(~np.isnan(adjusted))]
-    scaled = adjusted[order] * np.arange(order.size, 0, -1)
+    scaled = adjusted[order] * (max(family, order.size) - np.arange(order.size))
     adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1)
     return adjusted.tolist()
 

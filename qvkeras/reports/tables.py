@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from qvkeras.reports.analysis import MAX_ROWS_FOR_ALL_PAIRS, Analysis, Record
+from qvkeras.reports.manifest import Group
 from qvkeras.reports.metrics import METRICS
 from qvkeras.reports.statistics import LEVEL
-from qvkeras.study.folder import Group
 
 MISSING = "n/a"
 
@@ -41,7 +41,10 @@ def failure_tables(analysis: Analysis) -> list[Table]:
         for run in analysis.runs
         if run["error"] is not None
     ]
-    note = "They are left out of every statistic, so their rows may look better than they are."
+    note = (
+        "A run that failed counts as unsolved, as having spent its whole budget, and in the tests "
+        "as worse than any that finished. It has no other metric."
+    )
     header = ["Group", "Row", "Seed", "Cause"]
     return [Table("failures", "Runs without results", note, header, rows, 4)] if rows else []
 
@@ -53,7 +56,7 @@ def published_tables(analysis: Analysis) -> Iterator[Table]:
         rows = [
             [
                 *(r["group"], r["row"], _with_spread(r["published_mean"], r["published_sd"])),
-                *(_with_spread(r["mean"], r["sd"]), str(r["n"])),
+                *(_with_spread(r["mean"], r["sd"]), _count(r["n"], r["n"] + r["failed"])),
             ]
             for r in records
         ]
@@ -86,7 +89,12 @@ def number(value: float, like: float | None = None) -> str:
 
 
 def p_value(p: float, mark: bool = True) -> str:
-    return ("<0.001" if p < 0.001 else _fixed(p, 3)) + "*" * (mark and p < LEVEL)
+    text = "<0.001" if p < 0.001 else _fixed(p, 3)
+    return f"{text}*" if mark and p < LEVEL else text
+
+
+def _count(some: int, of: int) -> str:
+    return str(some) if some == of else f"{some} of {of}"
 
 
 def _fixed(value: float, decimals: int) -> str:
@@ -102,13 +110,16 @@ def _results(group: Group, summary: Sequence[Record], runs: Sequence[Record]) ->
     finished = [run["row"] for run in runs if run["error"] is None]
     rows = {}
     for row in group.rows:
-        done, asked = finished.count(row.label), len(row.seeds)
-        rows[row.label] = [row.label, str(done) if done == asked else f"{done} of {asked}"]
+        rows[row.label] = [row.label, _count(finished.count(row.label), len(row.seeds))]
+    missed = [run["row"] for run in runs if run["missed_target"]]
     for r in summary:
+        mean, done = number(r["mean"]), finished.count(r["row"])
+        if r["metric"] == "steps" and (missed.count(r["row"]) or r["failed"]) and r["n"]:
+            mean = f"≥ {mean} ({done - missed.count(r['row'])} of {r['n']} got there)"
+        elif 0 < r["n"] < done + r["failed"]:  # a run may lack this number
+            mean += f" ({r['n']} of {done + r['failed']})"
         spread = number(r["sd"], r["mean"] or r["sd"]) if r["n"] > 1 else MISSING
-        done = finished.count(r["row"])
-        count = f" ({r['n']} of {done})" * (0 < r["n"] < done)  # a run may lack this number
-        rows[r["row"]] += [number(r["mean"]) + count, spread]
+        rows[r["row"]] += [mean, spread]
     meanings = " ".join(f"{metric.title}: {metric.meaning}." for metric in metrics)
     note = f"Mean and population standard deviation over seeds. {meanings}"
     titles = [title for metric in metrics for title in (metric.title, metric.spread_title)]
@@ -119,9 +130,12 @@ def _iqm(group: Group, summary: Sequence[Record]) -> Table:
     rows = {row.label: [row.label] for row in group.rows}
     for r in summary:
         low, high = (number(r[key], r["iqm"] or None) for key in ("iqm_low", "iqm_high"))
-        rows[r["row"]].append(number(r["iqm"]) + f" [{low}, {high}]" * (r["n"] > 1))
+        cell = f"{number(r['iqm'])} [{low}, {high}]" if r["n"] > 1 else number(r["iqm"])
+        if 0 < r["n"] < r["seeds"]:
+            cell += f" ({r['n']} of {r['seeds']})"
+        rows[r["row"]].append(cell)
     header = ["Row", *(METRICS[name].title for name in group.metrics)]
-    note = "The mean of the middle half of the seeds, with its 95% bootstrap interval."
+    note = "The mean of the middle half of the seeds, with its 95% interval."
     return Table("iqm", f"{group.title}: interquartile means", note, header, list(rows.values()))
 
 
@@ -129,24 +143,29 @@ def _pairs(group: Group, pairs: Sequence[Record]) -> Table:
     rows = [
         [
             *(METRICS[r["metric"]].title, r["row"], r["against"], number(r["difference"])),
-            *(_fixed(r["improvement"], 2), p_value(r["p_holm"]), p_value(r["spread_p_holm"])),
+            *(_fixed(r["improvement"], 2), p_value(r["p_holm"])),
         ]
         for r in pairs
     ]
+    header = ["Metric", "A", "B", "A − B", "P(A better)", "p, mean"]
     note = (
-        "A has the better mean: the higher, or for loss and steps the lower. "
-        "P(A better) is the chance that a run of A beats a run of B. "
-        "Means are compared by Welch's test and spreads by Brown and Forsythe's, each with Holm's "
-        f"correction within a metric. * marks a difference at {LEVEL:.0%}."
+        "A has fewer failed runs, or else the better mean: the higher, or for loss and steps the "
+        "lower. P(A better) is the chance that a run of A beats a run of B. Means are compared by "
+        "Welch's test, or where runs failed by Mann and Whitney's, with Holm's correction within "
+        f"a metric. * marks a difference at {LEVEL:.0%}."
     )
+    if any(not math.isnan(r["spread_p_holm"]) for r in pairs):
+        header.append("p, spread")
+        for row, r in zip(rows, pairs, strict=True):
+            row.append(p_value(r["spread_p_holm"]))
+        note += " Spreads are compared by Brown and Forsythe's test."
     if len(group.rows) > MAX_ROWS_FOR_ALL_PAIRS:
-        note += f" With over {MAX_ROWS_FOR_ALL_PAIRS} rows, only the best is tested against others."
-    header = ["Metric", "A", "B", "A − B", "P(A better)", "p, mean", "p, spread"]
+        note += f" With over {MAX_ROWS_FOR_ALL_PAIRS} rows, only the best row's pairs are listed."
     return Table("pairs", f"{group.title}: pairwise tests", note, header, rows, 3)
 
 
 def _best(group: Group, runs: Sequence[Record]) -> Table:
-    rows = [[r["row"], r["run_dir"], number(r["final_score"])] for r in runs if r["best_of_row"]]
+    # Without its score, which the choice would flatter.
+    rows = [[r["row"], r["run_dir"]] for r in runs if r["best_of_row"]]
     note = "The run with the highest final score. Export its model with: qvkeras export RUN"
-    header = ["Row", "Run", "Final score"]
-    return Table("best", f"{group.title}: best runs", note, header, rows, 2)
+    return Table("best", f"{group.title}: best runs", note, ["Row", "Run"], rows, 2)

@@ -1,1 +1,1 @@
-"""Many runs: expansion, execution, statistics and reports."""
+"""Many runs: planning them, training them, and tuning."""

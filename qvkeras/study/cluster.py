@@ -1,29 +1,29 @@
-"""Training on a Dask cluster. Configs go out and files come back, so no disk is shared."""
+"""Training on a Dask cluster. Configs and code go out and files come back, so no disk is shared."""
 
 import multiprocessing
+import pickle
 import threading
-import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from multiprocessing.util import Finalize
-from pathlib import Path
+from typing import Any
 
 from qvkeras.errors import InputError, RunFailed, import_extra
 from qvkeras.runs.config import RunConfig
-from qvkeras.runs.identity import module_file
-from qvkeras.study.local import LocalExecutor, files_of
+from qvkeras.study.gpus import find_gpus, reserved, wants_gpu
+from qvkeras.study.local import LocalExecutor, files_of, single_envs, surveys_of
 from qvkeras.study.worker import Files
 
 CONNECT_SECONDS = 10
 
-# For each thread of a Dask worker: the checksum of the modules that its process has seen.
-_processes: dict[int, tuple[int, LocalExecutor]] = {}
+# For each thread of a Dask worker: the study that its process has served.
+_processes: dict[int, tuple[str, LocalExecutor]] = {}
 
 
 class DaskExecutor:
     def __init__(self, address: str) -> None:
         self._dask = import_extra("distributed", "dask")
-        self._uploaded: set[Path] = set()
-        self._checksum = 0
         try:
             self._client = self._dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -33,20 +33,26 @@ class DaskExecutor:
             ) from error
 
     def train(self, configs: Sequence[RunConfig]) -> Iterator[tuple[int, Files]]:
-        self._upload_modules(configs)
+        surveys, running = surveys_of(configs), {}
+        ending = self._dask.as_completed(loop=self._client.loop)
+        turns: dict[str, deque[int]] = {label: deque() for label in single_envs(configs)}
+
+        def submit(index: int, priority: int = 0) -> None:
+            # As bytes, since Dask takes apart the containers that it finds in a task.
+            task = configs[index].model_dump_json(), pickle.dumps(surveys[index]), self._client.id
+            future: Any = self._client.submit(train_in_child, *task, pure=False, priority=priority)
+            running[future] = index
+            ending.add(future)
+
         # Falling priorities keep a program's runs together, so that a worker compiles it once.
-        order = sorted(range(len(configs)), key=lambda index: configs[index].label)
-        running = {
-            self._client.submit(
-                train_in_child,
-                configs[index].model_dump_json(),
-                self._checksum,
-                pure=False,
-                priority=-rank,
-            ): index
-            for rank, index in enumerate(order)
-        }
-        for future in self._dask.as_completed(list(running), loop=self._client.loop):
+        for rank, index in enumerate(sorted(range(len(configs)), key=lambda n: configs[n].label)):
+            if configs[index].env.label in turns:
+                turns[configs[index].env.label].append(index)
+            else:
+                submit(index, -rank)
+        for waiting in turns.values():
+            submit(waiting.popleft())
+        for future in ending:
             if future.cancelled():
                 raise RunFailed(
                     "The Dask scheduler was lost, or it cancelled the runs. "
@@ -55,35 +61,33 @@ class DaskExecutor:
             index = running.pop(future)
             files = files_of(future, configs[index], self._dask.KilledWorker)
             future.release()
+            if following := turns.get(configs[index].env.label):
+                submit(following.popleft())
             yield index, files
 
     def close(self) -> None:
         self._client.close()
 
-    def _upload_modules(self, configs: Sequence[RunConfig]) -> None:
-        """Send along environments that are one file. A package must be installed on the workers."""
-        for env in {config.env.id: config.env for config in configs}.values():
-            path = module_file(env)
-            if path and path not in self._uploaded:
-                if path.stem == env.id.rpartition(":")[0]:
-                    self._client.upload_file(str(path), load=False)
-                self._uploaded.add(path)
-                self._checksum = zlib.crc32(path.read_bytes(), self._checksum)
 
-
-def train_in_child(config_json: str, checksum: int) -> Files:
+def train_in_child(config_json: str, survey_bytes: bytes, study: str) -> Files:
     """Runs on a Dask worker, and keeps one process for each of its threads.
 
-    In a child, TensorFlow starts with one thread, as it does locally, and a changed environment
-    module can be imported afresh.
+    In a child, TensorFlow starts with one thread, as it does locally, and the next study's
+    modules can be imported afresh.
     """
+    multiprocessing.current_process().daemon = False  # a daemon may start no process
+    task = [RunConfig.model_validate_json(config_json)], [pickle.loads(survey_bytes)]
+    if wants_gpu(task[0][0]) and (gpus := find_gpus()):
+        # Only a process's end gives a GPU's memory back.
+        with reserved(gpus) as gpu, closing(LocalExecutor(1, [gpu])) as executor:
+            [(_, files)] = executor.train(*task)
+        return files
     thread = threading.get_ident()
-    if thread in _processes and _processes[thread][0] != checksum:
-        _processes.pop(thread)[1].close()  # it has imported an older module
+    if thread in _processes and _processes[thread][0] != study:
+        _processes.pop(thread)[1].close()
     if thread not in _processes:
-        multiprocessing.current_process().daemon = False  # a daemon may start no process
-        executor = LocalExecutor(jobs=1)
+        executor = LocalExecutor(1, find_gpus())
         Finalize(executor, executor.close, exitpriority=100)  # or the worker's exit waits for it
-        _processes[thread] = checksum, executor
-    [(_, files)] = _processes[thread][1].train([RunConfig.model_validate_json(config_json)])
+        _processes[thread] = study, executor
+    [(_, files)] = _processes[thread][1].train(*task)
     return files

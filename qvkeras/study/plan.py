@@ -1,23 +1,20 @@
 """Expanding a study to its rows and runs. It writes nothing, and never imports TensorFlow."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from qvkeras.errors import InputError
-from qvkeras.reports.labels import describe_values, env_title
-from qvkeras.reports.metrics import default_metrics
+from qvkeras.reports.labels import describe_values, env_titles
+from qvkeras.reports.manifest import MAX_RUNS, Figures, Group, Manifest, Row, group_of, row_of
+from qvkeras.runs.code import reload_if_edited, surveying_once
 from qvkeras.runs.config import RunConfig, budget_layer, plan_run
-from qvkeras.runs.identity import cell_name
 from qvkeras.spec.layering import Layer, has_key, merge_layers
 from qvkeras.spec.model import fold, validate
 from qvkeras.spec.registry import Reference, Registry
-from qvkeras.study.folder import Group, Manifest, Row
 from qvkeras.study.spec import (
     MAX_ROWS,
-    MAX_RUNS,
-    Figures,
     Part,
     StudySpec,
     included_parts,
@@ -42,8 +39,10 @@ class Plan:
 class _Cell(NamedTuple):
     config: RunConfig
     point: dict[str, Any]
+    env_name: str | None
 
 
+@surveying_once()
 def plan_study(
     study: Reference,
     *,
@@ -76,35 +75,6 @@ def plan_study(
     spec = whole.spec
     manifest = Manifest(name=spec.name, description=spec.description, groups=tuple(groups))
     return Plan(manifest, list(jobs.values()))
-
-
-def row_of(
-    config: RunConfig, label: str, seeds: Iterable[int], published: Figures | None = None
-) -> Row:
-    return Row(
-        label=label,
-        cell=cell_name(config),
-        actor=config.agent.actor,
-        seeds=tuple(seeds),
-        published=published,
-    )
-
-
-def group_of(
-    title: str,
-    rows: Sequence[tuple[Row, RunConfig]],
-    metrics: Sequence[str] = (),
-    x_axis: str | None = None,
-) -> Group:
-    unit = "steps" if any(config.settings.steps for _, config in rows) else "episodes"
-    stops_early = all(config.stop_at is not None for _, config in rows)
-    return Group(
-        title=title,
-        metrics=tuple(dict.fromkeys(metrics)) or default_metrics(unit, stops_early),
-        x_axis=x_axis or unit,
-        solved_at=rows[0][1].solved_at,
-        rows=tuple(row for row, _ in rows),
-    )
 
 
 def jobs_of(row: Row, config: RunConfig, title: str) -> list[Job]:
@@ -145,13 +115,17 @@ def _check_size(source: str, specs: Sequence[StudySpec]) -> None:
 def _groups(part: Part, registry: Registry, named: bool) -> Iterator[tuple[Group, list[RunConfig]]]:
     spec = part.spec
     cells = list(_cells(part, registry))
-    figures = _match_published(spec, cells)
+    unnamed = iter(env_titles([cell.config.env for cell in cells if not cell.env_name]))
+    titles = [cell.env_name or next(unnamed) for cell in cells]
+    if len(set(titles)) < len(spec.envs):
+        raise InputError("envs: an environment appears twice. Keep one, or give each a name.")
+    figures = _match_published(spec, cells, titles)
     by_title: dict[str, dict[str, tuple[Row, RunConfig]]] = {}
-    for number, (config, point) in enumerate(cells):
+    for number, ((config, point, _), env) in enumerate(zip(cells, titles, strict=True)):
         agent, values = config.agent.name, describe_values(point)
-        title = f"{agent} on " * spec.per_agent + env_title(config)
+        title = f"{agent} on {env}" if spec.per_agent else env
         label = values if values and spec.per_agent else ", ".join(filter(None, [agent, values]))
-        rows = by_title.setdefault(f"{spec.name}: " * named + title, {})
+        rows = by_title.setdefault(f"{spec.name}: {title}" if named else title, {})
         if label in rows:
             raise InputError(
                 f"{label} appears twice for {title}. List each agent, environment and grid "
@@ -169,6 +143,8 @@ def _cells(part: Part, registry: Registry) -> Iterator[_Cell]:
     preset: Reference | None = spec.preset
     if isinstance(preset, str):
         preset = registry.locate("presets", preset, part.folder)
+    for env in spec.envs:
+        reload_if_edited(env.id)
     for env, agent, *values in itertools.product(spec.envs, agents, *spec.grid.values()):
         point = dict(zip(spec.grid, values, strict=True))
         config = plan_run(
@@ -182,24 +158,26 @@ def _cells(part: Part, registry: Registry) -> Iterator[_Cell]:
             device=spec.device,
             registry=registry,
         )
-        yield _Cell(config, point)
+        yield _Cell(config, point, env.name)
 
 
-def _match_published(spec: StudySpec, cells: Sequence[_Cell]) -> dict[int, Figures]:
+def _match_published(
+    spec: StudySpec, cells: Sequence[_Cell], titles: Sequence[str]
+) -> dict[int, Figures]:
     """Each published entry, by the number of its cell."""
     matched: dict[int, Figures] = {}
     for index, entry in enumerate(spec.published):
         numbers = [
             number
-            for number, (config, point) in enumerate(cells)
+            for number, (config, point, _) in enumerate(cells)
             if fold(config.agent.name) == fold(entry.agent)
-            and fold(entry.env) in (fold(config.env.id), fold(env_title(config)))
+            and fold(entry.env) in (fold(config.env.id), fold(titles[number]))
             and point == entry.grid
         ]
         if len(numbers) != 1 or numbers[0] in matched:
             raise InputError(
                 f"published.{index}: must match one row, which no other entry matches. "
-                "Give the agent's name, the environment's full id and every grid value."
+                "Give the agent's name, the environment's name or full id, and every grid value."
             )
         matched[numbers[0]] = Figures(seeds=entry.seeds, mean=entry.mean, sd=entry.sd)
     return matched

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qvkeras.errors import InputError
-from qvkeras.files import make_folder, slug
+from qvkeras.files import make_folder
+from qvkeras.reports.study_folder import StudyFolder, read_summary
 from qvkeras.runs.folder import RunFolder
 from qvkeras.spec.registry import PathLike, Reference, Registry
 from qvkeras.study.executors import Executor, open_executor
-from qvkeras.study.folder import DEFAULT_PARENT, StudyFolder, needs_training, publish, read_summary
+from qvkeras.study.folder import folder_for, needs_training, publish
 from qvkeras.study.plan import Job, Plan, plan_study
 
 
@@ -79,13 +80,12 @@ def carry_out(
     callbacks: Sequence[StudyCallback] = (),
 ) -> Study:
     """`run_study`, from a plan."""
-    folder = StudyFolder(out or DEFAULT_PARENT / slug(plan.manifest.name))
-    folder.check_usable()
+    folder = folder_for(plan.manifest.name, out)
     with closing(open_executor(jobs, scheduler)) as executor, claimed(folder.path):
         folder.write_manifest(plan.manifest)
         trained = train_missing(plan.jobs, folder, executor, callbacks)
     summaries = {job.name: read_summary(folder.run(job.cell, job.config.seed)) for job in plan.jobs}
-    failed = {name: s["error"] for name, s in summaries.items() if s and "error" in s}
+    failed = {name: s["error"] for name, s in summaries.items() if s and s.get("error")}
     return Study(folder.path, trained, len(plan.jobs) - trained, failed)
 
 

@@ -2,27 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from qvkeras.errors import InputError
-from qvkeras.reports.metrics import METRICS
+from qvkeras.reports.manifest import Figures, MetricName, Seed, SeedCount
 from qvkeras.runs.config import DEVICES, ENGINES
 from qvkeras.spec.documents import Document, check_depth, read_document
-from qvkeras.spec.model import NUMERIC, Model, Name, Number, Problem, choice, validate
+from qvkeras.spec.model import NUMERIC, Model, Name, Problem, choice, fold, validate
 from qvkeras.spec.registry import Reference, Registry
 from qvkeras.spec.settings import Unit
-from qvkeras.training.seeds import MAX_SEED
 
-MAX_RUNS = 10_000
 MAX_ROWS = 500
 MAX_INCLUDES = 16
 
-MetricName = Annotated[str, choice(*METRICS)]
-Seed = Annotated[int, Field(ge=0, le=MAX_SEED), NUMERIC]
-SeedCount = Annotated[int, Field(ge=1, le=MAX_RUNS), NUMERIC]
 Seeds = Annotated[
     Annotated[SeedCount, Tag("[count]")]
     | Annotated[tuple[Seed, ...], Field(min_length=1), Tag("[list]")],
@@ -37,6 +33,7 @@ NameOrObject = Annotated[
 class Env(Model):
     id: str = Field(description="A Gymnasium id, or my_module:MyEnv-v0.")
     args: dict[str, Any] = Field({}, description="Arguments for gymnasium.make.")
+    name: Name | None = Field(None, description="What reports call it, in place of id and args.")
 
 
 EnvOrId = Annotated[
@@ -46,24 +43,6 @@ EnvOrId = Annotated[
         json_schema_input_type=str | Env,
     ),
 ]
-
-
-class Figures(Model):
-    """What a paper gave for one row."""
-
-    seeds: SeedCount = Field(1, description="How many runs the figures come from.")
-    mean: dict[MetricName, Number] = Field(min_length=1)
-    sd: dict[MetricName, Annotated[float, Field(ge=0), NUMERIC]] = Field(
-        {}, description="The population standard deviation over those runs."
-    )
-
-    @model_validator(mode="after")
-    def _check_spread(self) -> Self:
-        if self.sd and self.seeds < 2:
-            raise Problem(("seeds",), "must be at least 2 where sd is given.")
-        for metric in self.sd.keys() - self.mean.keys():
-            raise Problem(("sd", metric), "has no mean. Add one.")
-        return self
 
 
 class Published(Figures):
@@ -98,6 +77,16 @@ class StudySpec(Model):
     metrics: tuple[MetricName, ...] = Field((), description="What the tables show and test.")
     x_axis: Unit | None = Field(None, description="Of the curves. Default: the budget's unit.")
     published: tuple[Published, ...] = ()
+
+    @field_validator("stop_at")
+    @classmethod
+    def _check_stop_at(cls, value: float | str | None) -> float | str | None:
+        if not isinstance(value, str) or fold(value) == "solved":
+            return value
+        with suppress(ValueError):
+            if math.isfinite(number := float(value)):
+                return number
+        raise ValueError(f"must be a return, such as 475, or the word solved, not {value[:60]!r}.")
 
     @property
     def seed_list(self) -> Sequence[int]:

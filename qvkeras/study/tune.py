@@ -13,27 +13,33 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qvkeras.errors import InputError, RunFailed, import_extra
-from qvkeras.files import atomic_write, write_json
+from qvkeras.files import write_json
 from qvkeras.reports import statistics
+from qvkeras.reports.analysis import merits_of
 from qvkeras.reports.formats import as_csv
 from qvkeras.reports.labels import env_title
+from qvkeras.reports.manifest import MAX_RUNS, Manifest, group_of, row_of
 from qvkeras.reports.metrics import METRICS, metric_named
+from qvkeras.reports.redaction import redacted
 from qvkeras.reports.results import GroupResult, read_group
 from qvkeras.reports.sources import Source
+from qvkeras.reports.statistics import Moments
+from qvkeras.reports.study_folder import StudyFolder, write_file
+from qvkeras.runs.code import reload_if_edited, surveying_once
 from qvkeras.runs.config import RunConfig, budget_layer, plan_run
 from qvkeras.spec.layering import Layer, flat_values, has_key, merge_layers
 from qvkeras.spec.registry import PathLike, Reference, Registry
 from qvkeras.study.executors import Executor, open_executor
-from qvkeras.study.folder import DEFAULT_PARENT, Manifest, StudyFolder
-from qvkeras.study.plan import group_of, jobs_of, row_of
+from qvkeras.study.folder import DEFAULT_PARENT
+from qvkeras.study.plan import jobs_of
 from qvkeras.study.runner import claimed, train_missing
 from qvkeras.study.space import Space, default_dimensions, load_space
-from qvkeras.study.spec import MAX_RUNS
 
 # Far from the seeds that `run` and `study` start at, which so stay unseen.
 SEARCH_SEED, CHECK_SEED = 1_000_000, 2_000_000
 PRESET_FILE, TRIALS_FILE = "preset.json", "trials.csv"
 MANIFEST_NAME = "tuning"
+FIRST_FINAL_SEED = "evaluation.first_final_seed"
 
 
 class Trial(NamedTuple):
@@ -55,6 +61,7 @@ class Tuning:
     check: dict[str, Any]
 
 
+@surveying_once()
 def tune(
     agent: Reference,
     env: str,
@@ -86,15 +93,16 @@ def tune(
             agent, env, preset=preset, settings=merged, env_args=env_args, registry=known
         )
 
+    reload_if_edited(env)
     start = configure({})
-    _check_metric(metric, start)
     searched = _checked_space(space, start, fixed, configure)
+    _check_metric(metric, start, searched)
     folder = StudyFolder(out or DEFAULT_PARENT / f"tune-{start.label}")
     _check_usable(folder)
     with closing(open_executor(jobs, scheduler)) as executor, claimed(folder.path), _quiet(optuna):
         if not folder.manifest_file.exists():
             folder.write_manifest(Manifest(name=MANIFEST_NAME, description="", groups=()))
-        bench = _Bench(folder, executor, metric)
+        bench = _Bench(folder, executor, metric, start.env.args)
         search = optuna.create_study(
             direction="minimize" if METRICS[metric].lower_is_better else "maximize",
             sampler=optuna.samplers.TPESampler(seed=0),
@@ -116,7 +124,11 @@ def tune(
         best = ended[search.best_trial.number]
         tuned = configure(best.settings)
         overrides = _write_preset(folder.path / PRESET_FILE, tuned, known)
-        check = bench.check(start, tuned, 2 * seeds)
+        # The search's test episodes have had a part in the choice, as its seeds have.
+        unseen = {
+            FIRST_FINAL_SEED: (tuned.settings.evaluation.first_final_seed + CHECK_SEED) % 2**28
+        }
+        check = bench.check(configure(unseen), configure(best.settings | unseen), 2 * seeds)
     return Tuning(folder.path, folder.path / PRESET_FILE, overrides, best, ended, check)
 
 
@@ -126,6 +138,7 @@ class _Bench(NamedTuple):
     folder: StudyFolder
     executor: Executor
     metric: str
+    env_args: Mapping[str, Any]
 
     def try_out(
         self,
@@ -137,7 +150,7 @@ class _Bench(NamedTuple):
         try:
             config = configure(values)
         except InputError as error:  # values that are sound alone may not be so together
-            return Trial(number, values, None, str(error))
+            return Trial(number, values, None, redacted(str(error), self.env_args))
         [row] = self._measure({"trial": config}, range(SEARCH_SEED, SEARCH_SEED + seeds)).rows
         if failures := [f"Seed {run.seed}: {run.error}" for run in row.runs if run.error]:
             return Trial(number, values, None, " ".join(failures))
@@ -153,8 +166,15 @@ class _Bench(NamedTuple):
         self.folder.write_manifest(
             Manifest(name=MANIFEST_NAME, description=description, groups=(result.group,))
         )
-        before, after = (statistics.Moments.of(row.values(self.metric)) for row in result.rows)
-        numbers = {"start": before.mean, "tuned": after.mean, "p": statistics.welch(before, after)}
+        # A mean over the runs that survived would flatter the side that lost some.
+        before, after = (
+            math.nan
+            if row.failures_outside(self.metric)
+            else Moments.of(row.values(self.metric)).mean
+            for row in result.rows
+        )
+        p = statistics.compare(*(merits_of(row, self.metric) for row in result.rows))
+        numbers = {"start": before, "tuned": after, "p": p}
         return {
             "metric": self.metric,
             "seeds": seeds,
@@ -169,7 +189,7 @@ class _Bench(NamedTuple):
 
     def _measure(self, configs: Mapping[str, RunConfig], seeds: range) -> GroupResult:
         rows = [(row_of(config, label, seeds), config) for label, config in configs.items()]
-        group = group_of(env_title(rows[0][1]), rows, [self.metric])
+        group = group_of(env_title(rows[0][1].env), rows, [self.metric])
         jobs = (job for row, config in rows for job in jobs_of(row, config, group.title))
         distinct = {(job.cell, job.config.seed): job for job in jobs}
         train_missing(list(distinct.values()), self.folder, self.executor)
@@ -186,11 +206,23 @@ def _check_size(trials: int, seeds: int) -> None:
         )
 
 
-def _check_metric(metric: str, config: RunConfig) -> None:
+def _check_metric(metric: str, config: RunConfig, space: Space) -> None:
     if metric == "solved" and config.solved_at is None:
         raise InputError(f"{config.env.id} has no reward_threshold. Tune for another metric.")
-    if metric == "steps" and config.settings.steps:
-        raise InputError("Every trial trains for the same steps. Tune for another metric.")
+    if metric == "steps":
+        raise InputError(
+            "Every trial trains for the same steps, or the same episodes. Tune for another metric."
+        )
+    settings = config.settings
+    varied = {key.partition(".")[0] for key in space.settings}
+    if metric in ("mu", "mu_prime") and varied & {"steps", "episodes"}:
+        raise InputError(f"{metric} grows with the budget, which the space varies. Choose another.")
+    in_step = getattr(settings, settings.evaluation.unit) and settings.evaluation.every
+    if metric == "mu_prime" and (not in_step or varied & {"evaluation", "warmup_steps"}):
+        raise InputError(
+            "mu_prime grows with the number of evaluations, which would differ between trials. "
+            "Tune for another metric, or give evaluation.every in the budget's unit."
+        )
 
 
 def _check_usable(folder: StudyFolder) -> None:
@@ -230,13 +262,12 @@ def _write_trials(path: Path, trials: Sequence[Trial]) -> None:
         {"trial": number, "score": score, **{k: cell(v) for k, v in values.items()}, "error": error}
         for number, values, score, error in trials
     ]
-    with atomic_write(path) as file:
-        file.write(as_csv(records).encode())
+    write_file(path, as_csv(records).encode())
 
 
 def _write_preset(path: Path, tuned: RunConfig, registry: Registry) -> dict[str, Any]:
     """Returns the settings that must be given beside it, because the agent's own win over it."""
-    description = f"Tuned for {tuned.agent.name} on {env_title(tuned)}"
+    description = f"Tuned for {tuned.agent.name} on {env_title(tuned.env)}"
     values = tuned.settings.model_dump(mode="json", exclude_defaults=True)
     write_json(path, {"description": description, "extends": None, **values})
     wanted, got = (

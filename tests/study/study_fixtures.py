@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from qvkeras.study.folder import StudyFolder, publish
+from qvkeras.reports.study_folder import StudyFolder
+from qvkeras.study.folder import publish
 from qvkeras.study.plan import plan_study
 
 TINY = {
@@ -87,3 +88,14 @@ def results_of(run):
         arrays = {name: array.tobytes() for name, array in weights.items()}
     best = json.loads((run / "summary.json").read_text())["best"]
     return [(run / name).read_text() for name in RESULT_FILES], arrays, best
+
+
+def with_summary(files, **changes):
+    summary = json.loads(files["summary.json"]) | changes
+    return files | {"summary.json": json.dumps(summary).encode()}
+
+
+def text_of(report):
+    """Every file's name and content."""
+    paths = [path for path in report.folder.rglob("*") if path.is_file()]
+    return "\n".join(f"{p.name}\n{p.read_bytes().decode(errors='replace')}" for p in paths)

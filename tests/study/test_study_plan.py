@@ -176,3 +176,21 @@ def test_a_simple_study_needs_no_file(cli):
     plan = json.loads(cli("study", *words.split(), "--dry-run", "--json").stdout)
     assert plan["runs"] == 12
     assert plan["groups"][0]["rows"][-1]["label"] == "dqv, gamma=0.99"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--out", "taken"], "holds no study"),
+        (["--out", "taken/file"], "is a file"),
+        (["--out", "taken/file/below"], "is a file"),
+        (["--jobs", "0"], "jobs must be between"),
+        (["--stop-at", "abc"], "or the word solved"),
+    ],
+)
+def test_a_dry_run_refuses_what_the_study_would(cli, words, message):
+    Path("taken").mkdir()
+    Path("taken/file").touch()
+    result = cli("study", "--agent", "dqn", "--env", "CartPole-v1", "--dry-run", *words)
+    assert result.exit_code == 2
+    assert message in result.stderr

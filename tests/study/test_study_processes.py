@@ -1,6 +1,7 @@
 """Real worker processes, a real Dask scheduler, and real deaths."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,10 +13,12 @@ import psutil
 import pytest
 from study_fixtures import TINY, results_of, tiny_study, write_study
 
+import qvkeras
 from qvkeras.runs.folder import RunFolder
 from qvkeras.study.folder import needs_training
 from qvkeras.study.local import KILLED
-from qvkeras.study.runner import run_study
+from qvkeras.study.plan import plan_study
+from qvkeras.study.runner import carry_out, run_study
 
 pytestmark = pytest.mark.slow
 
@@ -50,6 +53,28 @@ class Troubled(CartPoleEnv):
         return super().step(action)
 
 gym.register("Troubled-v0", Troubled, max_episode_steps=20)
+"""
+
+# Goes wrong only on a seed of the final score.
+LATE_ENV = """
+import sys
+import gymnasium as gym
+from gymnasium.envs.classic_control import CartPoleEnv
+
+class Late(CartPoleEnv):
+    def __init__(self, how=None, pay=None):
+        super().__init__()
+        self.how = how
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        if self.how and self.np_random_seed == 1:
+            if self.how == "exit":
+                sys.exit(0)
+            reward = float("nan") if self.how == "nan" else 1 / 0
+        return observation, reward, *rest
+
+gym.register("Late-v0", Late, max_episode_steps=20)
 """
 
 
@@ -89,17 +114,40 @@ def test_one_worker_two_workers_and_dask_agree():
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
-        module = Path("sent_along.py")
-        module.write_text("# Stands for a user's environment, which each worker must import.")
+        Path("sent_along.py").write_text("from sent_parts.deep import part")
+        Path("sent_parts/deep").mkdir(parents=True)
+        Path("sent_parts/deep/__init__.py").touch()
+        Path("sent_parts/deep/part.py").write_text("from .. import other")
+        Path("sent_parts/other.py").touch()
         study = tiny_study(envs=["sent_along:CartPole-v1"], grid={"gamma": [0.9, 0.99]})
         one = all_results(run_study(study, jobs=1, out="one").folder)
         two = all_results(run_study(study, jobs=2, out="two").folder)
-        dask = all_results(run_study(study, scheduler=cluster.scheduler_address, out="dask").folder)
-        with cluster.get_client() as client:
-            folders = client.run(lambda dask_worker: dask_worker.local_directory).values()
-        assert [Path(folder, module.name).is_file() for folder in folders] == [True, True]
+        plan = plan_study(study)
+        # As on another machine: one module is out of date there, and the others are missing.
+        Path("sent_along.py").write_text("raise SystemExit('out of date')")
+        shutil.rmtree("sent_parts")
+        dask = all_results(carry_out(plan, scheduler=cluster.scheduler_address, out="dask").folder)
     assert len(one) == 4
     assert one == two == dask
+
+
+def test_late_failures_keep_their_models_and_changed_files_count_for_nothing(cli):
+    Path("late_env.py").write_text(LATE_ENV)
+    Path("pay.txt").write_text("1")
+    hows = ["raise", "nan", "exit"]
+    envs = [
+        {"id": "late_env:Late-v0", "args": {"how": how}, "name": f"E{n}"}
+        for n, how in enumerate(hows)
+    ]
+    paid = {"id": "late_env:Late-v0", "args": {"pay": "pay.txt"}, "name": "paid"}
+    plan = plan_study(tiny_study(envs=[*envs, paid], seeds=1))
+    Path("pay.txt").write_text("100")
+    study = carry_out(plan, jobs=1)
+    assert len(study.failed) == 4
+    assert "differs from what the study was planned with" in study.failed["paid, dqn, seed 0"]
+    runs = qvkeras.report(study).data["runs"]
+    assert [Path(run["run_dir"], "best.weights.npz").exists() for run in runs] == [1, 1, 1, 0]
+    assert cli("export", runs[0]["run_dir"]).exit_code == 0
 
 
 def test_a_crash_and_a_killed_worker_each_cost_one_named_run():

@@ -10,9 +10,10 @@ from pytest import approx
 from study_fixtures import made_up_files, made_up_study, tiny_study
 
 from qvkeras.errors import InputError
-from qvkeras.reports.formats import as_csv, latex_text
+from qvkeras.reports import report as report_module
+from qvkeras.reports.formats import as_csv
+from qvkeras.reports.latex import latex_text
 from qvkeras.reports.report import report
-from qvkeras.study import report as report_module
 from qvkeras.study.worker import crash_files
 
 HOSTILE = "<b>=1+1 & 50%_[red]"

@@ -36,7 +36,12 @@ def test_it_finds_the_peak_and_writes_a_preset_that_run_accepts(workers):
     tuning = tune("dqn", "CartPole-v1", trials=20, seeds=1, space=SPACE, steps=999)
     settings = plan_run("dqn", "CartPole-v1", preset=tuning.preset).settings
     assert 0.005 < settings.optimizer.learning_rate < 0.02
-    assert settings == workers.trained[-1].settings
+    checked = workers.trained[-1].settings
+    assert settings == checked.model_copy(update={"evaluation": settings.evaluation})
+    searched, unseen = workers.trained[0].settings.evaluation, checked.evaluation
+    assert settings.evaluation == searched == unseen.model_copy(update={"first_final_seed": 0})
+    assert {config.settings.evaluation for config in workers.trained[-4:]} == {unseen}
+    assert not set(searched.final_seeds) & set(unseen.final_seeds)
     assert tuning.check["tuned"] > tuning.check["start"]
     assert len({config.seed for config in workers.trained}) == 3  # the check's two are new
     failed = [trial for trial in tuning.trials if trial.settings[RATE] > 0.1]
