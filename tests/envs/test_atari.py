@@ -2,6 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from qvkeras.envs import atari
 from qvkeras.envs.source import EnvSource
 from qvkeras.errors import InputError
 from qvkeras.experience.replay import Replay
@@ -63,3 +64,56 @@ def test_the_estimate_is_what_is_allocated():
 def test_a_replay_that_cannot_fit_is_refused():
     with pytest.raises(InputError, match=r"needs 7,3\d\d\.\d GB.*Lower replay.capacity"):
         make_engine(plan_run("dqv", "ALE/Pong-v5", settings={"replay.capacity": 10**9}))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"obs_type": "rgb"}, "obs_type: the standard frames are grey"),
+        ({"obs_type": "RAM"}, "obs_type: Input should be 'grayscale' or 'ram'"),
+        ({"sound_obs": True, "obs_type": "ram"}, "sound_obs: "),
+        ({"continuous": True}, "continuous: "),
+        ({"frame_skip": 2}, "frame_skip: unknown key. Did you mean 'frameskip'?"),
+        ({"full_action_space": "no"}, "full_action_space: "),
+        ({"repeat_action_probability": 25}, "repeat_action_probability: "),
+        *(({"frameskip": skip}, "frameskip: must be") for skip in (0, 2.5, [5, 2], [2], [0, 3])),
+        ({"mode": 99}, "mode"),
+    ],
+)
+def test_an_argument_that_cannot_be_honoured_is_refused_by_name(arguments, message):
+    with pytest.raises(InputError) as refusal:
+        plan_run("dqn", "ALE/Pong-v5", env_args=arguments)
+    assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("obs_type", ["grayscale", "ram"])
+def test_a_pair_draws_each_steps_frames_from_the_seed(obs_type):
+    with EnvSource.of("ALE/Pong-v5", {"frameskip": [2, 5], "obs_type": obs_type}).make() as env:
+        games = []
+        for _ in range(2):
+            env.reset(seed=0)
+            games.append([env.step(0)[-1]["episode_frame_number"] for _ in range(30)])
+        assert env.spec.id == "ALE/Pong-v5" and atari.step_limit(env) == 54_000
+    assert games[0] == games[1] and set(np.diff(games[0])) == {2, 3, 4}
+
+
+@pytest.mark.parametrize("game", ["Backgammon", "VideoCheckers"])
+def test_games_without_a_no_op_play(game):
+    with EnvSource.of(f"ALE/{game}-v5").make() as env:
+        env.reset(seed=0)
+        assert env.step(0)[0].shape == (4, 84, 84)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "arguments", "limit"),
+    [
+        ("ALE/Pong-v5", {}, 27_000),
+        ("PongNoFrameskip-v4", {"obs_type": "ram"}, 27_000),
+        ("ALE/Pong-v5", {"frameskip": 3, "max_num_frames_per_episode": 100}, 34),
+        ("ALE/Pong-v5", {"max_num_frames_per_episode": 0}, None),
+        ("CartPole-v1", {}, None),
+    ],
+)
+def test_a_games_own_limit_is_counted_in_steps(env_id, arguments, limit):
+    with EnvSource.of(env_id, arguments).make() as env:
+        assert atari.step_limit(env) == limit
