@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,6 +10,9 @@ from qvkeras.cli import options
 from qvkeras.cli.output import complain, console, print_json, visible
 from qvkeras.errors import InputError
 from qvkeras.files import slug
+
+if TYPE_CHECKING:
+    from qvkeras.spec.registry import Registry
 
 
 @click.group()
@@ -108,10 +112,34 @@ def validate(files: tuple[str, ...], registry_folders: tuple[Path, ...]) -> None
             registry.agent(file)
             click.echo(visible(f"{file}: valid"))
         except InputError as error:
-            complain(f"Error: {error}")
+            kind = _other_kind(file, registry)
+            cause = f"{file} is {kind}. This command checks agent specs." if kind else error
+            complain(f"Error: {cause}")
             failed = True
     if failed:
         click.get_current_context().exit(2)
+
+
+def _other_kind(reference: str, registry: "Registry") -> str | None:
+    """What a document that is no agent is instead, and how to check that."""
+    from qvkeras.spec.documents import read_document
+    from qvkeras.spec.settings import Settings
+
+    preset = "a preset, which `qvkeras run --preset` checks before it trains"
+    study = "a study, which `qvkeras study --dry-run` checks"
+    try:
+        document = read_document(registry.locate("agents", reference))
+    except InputError:
+        if registry.knows("presets", reference):
+            return preset
+        return study if registry.knows("studies", reference) else None
+    parent = str(document.get("extends") or "")
+    if "heads" in document or registry.knows("agents", parent):
+        return None
+    if document.keys() & {"agents", "envs"}:
+        return study
+    has_settings = any(key.partition(".")[0] in Settings.model_fields for key in document)
+    return preset if has_settings or registry.knows("presets", parent) else None
 
 
 @agents.command()

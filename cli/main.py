@@ -6,12 +6,16 @@ from typing import Any
 import click
 
 from qvkeras.cli import agents, policies, runs, studies
-from qvkeras.cli.output import complain
+from qvkeras.cli.output import complain, write_in_any_encoding
 from qvkeras.errors import InputError, Interrupted, RunFailed
 
 
 class Commands(click.Group):
     """Turns each expected failure into one message and its exit code."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        write_in_any_encoding()
+        return super().main(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -1,5 +1,7 @@
 """Printing. Results go to stdout and everything else to stderr. Users' text stays text."""
 
+import codecs
+import io
 import json
 import sys
 from collections.abc import Iterator, Mapping
@@ -10,6 +12,28 @@ import click
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+
+_SPELLED_OUT = {
+    **{"±": "+/-", "−": "-", "×": "x", "←": "<-", "→": "->", "≤": "<=", "≥": ">=", "…": "..."},
+    **{"γ": "gamma", "α": "alpha", "σ": "sigma", "μ": "mu", "π": "pi", "Σ": "sum", "ε": "epsilon"},
+    **{"′": "'", "⁻": "^-", "·": "*"},
+}
+
+
+def write_in_any_encoding() -> None:
+    """Have stdout and stderr spell out what their encoding lacks, where they would raise."""
+    codecs.register_error("qvkeras.spell_out", _spell_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="qvkeras.spell_out")
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    lacking = error.object[error.start : error.end]
+    return "".join(_SPELLED_OUT.get(c, ascii(c)[1:-1]) for c in lacking), error.end
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -43,7 +67,8 @@ def print_fields(fields: Mapping[str, object]) -> None:
 def describe_score(score: Mapping[str, Any]) -> str:
     count = len(score["returns"])
     text = f"{score['mean_return']:.5g} ± {score['std_return']:.3g} over {count} episode"
-    text += "s" * (count > 1)
+    if count > 1:
+        text += "s"
     if cut := score["cut_episodes"]:
         text += f" ({cut} did not end, and were cut at the step cap)"
     return text

@@ -3,8 +3,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from helpers import run_command
 
-from qvkeras.spec.registry import Registry
+from qvkeras.spec.registry import BUILT_IN, Registry
 
 OWN_ENV = """
 import gymnasium as gym
@@ -124,3 +125,33 @@ def test_an_old_style_environment_and_an_unused_setting_are_pointed_out(cli, mon
     assert result.exit_code == 1
     assert "replay.alpha has no effect unless replay.type is prioritized" in result.stderr
     assert "step must return observation, reward, terminated, truncated" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("reference", "cause"),
+    [
+        ("mine.json", "mine.json is a preset"),
+        ("thesis", "thesis is a preset"),
+        (BUILT_IN / "presets/atari.json", "atari.json is a preset"),
+        (BUILT_IN / "studies/ablation.json", "ablation.json is a study"),
+        ("misplaced.json", "gamma: unknown key"),
+    ],
+)
+def test_validate_says_what_else_a_file_is(cli, reference, cause):
+    Path("mine.json").write_text('{"optimizer.learning_rate": 0.1}')
+    Path("misplaced.json").write_text('{"extends": "dqn", "gamma": 0.5}')
+    result = cli("agents", "validate", reference)
+    assert result.exit_code == 2 and cause in result.stderr
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_output_that_is_not_utf_8_still_gets_written(monkeypatch, encoding):
+    monkeypatch.setenv("PYTHONIOENCODING", encoding)
+    Path("odd.json").write_text(json.dumps({"extends": "dqn", "description": "学 γ"}))
+    for words, code, text in [
+        ("show odd.json", 0, "Q(s, a) "),
+        ("list --registry .", 0, r"\u5b66 gamma"),
+        ("show 学", 2, "no agent named"),
+    ]:
+        done = run_command("agents", *words.split(), errors="replace")
+        assert done.returncode == code and text in done.stdout + done.stderr
