@@ -1,7 +1,6 @@
 """`qvkeras eval`, `qvkeras export` and `qvkeras serve`."""
 
 import logging
-import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -42,9 +41,6 @@ def evaluate(policy: Path, as_json: bool, **request: Any) -> None:
     """Score a run's best model, or an export, on the real environment."""
     from qvkeras.exports.evaluate import plan_evaluation
 
-    if request["video"]:
-        for driver in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # pygame would look for real devices
-            os.environ.setdefault(driver, "dummy")
     with stdout_kept_clean():
         evaluation = plan_evaluation(policy, **request)
         _start_runtime(evaluation.policy.card)
@@ -74,11 +70,10 @@ def evaluate(policy: Path, as_json: bool, **request: Any) -> None:
 def export(run: Path, to: Path | None, as_json: bool, **request: str) -> None:
     """Write a run's policy as the next version of a model."""
     from qvkeras.exports.export import plan_export
-    from qvkeras.xla.process import start_tensorflow
 
     with stdout_kept_clean():
         planned = plan_export(run, to, **request)
-        start_tensorflow(one_thread=True)
+        _start_tensorflow_on_cpu(one_thread=True)
         path = planned.write()
     if as_json:
         card = planned.card
@@ -125,10 +120,17 @@ def serve(
 
 
 def _start_runtime(card: "Card") -> None:
+    if card.needs_tensorflow:
+        _start_tensorflow_on_cpu(one_thread=not card.is_large)
+
+
+def _start_tensorflow_on_cpu(*, one_thread: bool) -> None:
     from qvkeras.xla.process import start_tensorflow
 
-    if card.needs_tensorflow:
-        start_tensorflow(one_thread=not card.is_large)
+    start_tensorflow(one_thread=one_thread)
+    from qvkeras.exports.graphs import hide_gpus
+
+    hide_gpus()
 
 
 class _Complaints(logging.Handler):

@@ -9,33 +9,44 @@ from pydantic import Field
 from qvkeras.errors import InputError
 from qvkeras.exports.formats import Format, format_named
 from qvkeras.files import write_json
-from qvkeras.runs.config import FORMAT_VERSION, RunConfig
-from qvkeras.runs.folder import MAX_CONFIG_BYTES, check_format_version
+from qvkeras.privacy import private_keys
+from qvkeras.runs.config import RunConfig
+from qvkeras.runs.folder import MAX_CONFIG_BYTES
 from qvkeras.spec.documents import read_document
 from qvkeras.spec.model import validate
 
 CARD_FILE = Path("assets.extra", "qvkeras.json")  # TensorFlow leaves this folder to its users
+CARD_FORMAT = 2  # 1 had no guards in the model, and withheld no argument
 RUN = "run"  # the format of a policy that is read straight from a run folder
 
 
 class Card(RunConfig):
     """The run's config, and what was exported of it."""
 
+    format_version: Literal[1, 2] = CARD_FORMAT  # type: ignore[assignment]
     format: str
     weights: Literal["best", "last"]
     score: dict[str, Any] | None  # the run's final score, which only its best weights have
     sha256: dict[str, str] = Field({})  # of each of the model's files
+    withheld_env_args: tuple[str, ...] = ()  # the keys of those that could be private
 
     @classmethod
     def of(cls, config: RunConfig, **fields: Any) -> "Card":
-        return cls(**dict(config) | fields)
+        return cls(**dict(config) | fields | {"format_version": CARD_FORMAT})
 
     @classmethod
     def read(cls, export: Path) -> "Card":
         path = export / CARD_FILE
         document = read_document(path, max_bytes=MAX_CONFIG_BYTES)
-        check_format_version(document, path, FORMAT_VERSION)
-        return validate(cls, document, str(path))
+        if (version := document.get("format_version")) not in range(1, CARD_FORMAT + 1):
+            raise InputError(
+                f"{path} has format_version {version}, and this qvkeras reads up to {CARD_FORMAT}. "
+                "If a newer release wrote it, upgrade."
+            )
+        card = validate(cls, document, str(path))
+        # A stranger's card must not pass for a run's, nor put a folder on the import path.
+        env = card.env.model_copy(update={"folder": None})
+        return card.model_copy(update={"env": env, "format": card.stored_as.name})
 
     @property
     def stored_as(self) -> Format:
@@ -47,11 +58,21 @@ class Card(RunConfig):
 
     def write(self, export: Path) -> None:
         """After the model's own files."""
-        # An export travels, so it names no folder of the machine that made it.
-        env = self.env.model_copy(update={"folder": None})
-        card = self.model_copy(update={"env": env, "sha256": _checksums(export)})
+        card = self._fit_to_share().model_copy(update={"sha256": _checksums(export)})
         (export / CARD_FILE).parent.mkdir(exist_ok=True)
         write_json(export / CARD_FILE, card.model_dump(mode="json"))
+
+    def _fit_to_share(self) -> "Card":
+        withheld = tuple(private_keys(self.env.args))
+        args = {key: value for key, value in self.env.args.items() if key not in withheld}
+        env = self.env.model_copy(update={"folder": None, "args": args})
+        score = self.score
+        if score is not None:  # text there, such as an error's, may quote an argument or a path
+            texts = private_keys(score)
+            score = {key: value for key, value in score.items() if key not in texts}
+        # A digest lets a guess at what went into it be tested.
+        update = {"env": env, "withheld_env_args": withheld, "score": score, "code": ()}
+        return self.model_copy(update=update)
 
     def check_files(self, export: Path) -> None:
         """A damaged model may well load, and then answer wrongly."""

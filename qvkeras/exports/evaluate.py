@@ -11,8 +11,9 @@ from qvkeras.envs.describe import describe
 from qvkeras.envs.source import EnvFactory, EnvSource, time_limit
 from qvkeras.errors import InputError
 from qvkeras.exports.card import Card
+from qvkeras.exports.card_env import env_of_card
 from qvkeras.exports.policy import Policy, Stored, find
-from qvkeras.exports.video import MAX_FRAMES, check_video_path, filming
+from qvkeras.exports.video import MAX_FRAMES, check_video_path, drawing_offscreen, filming
 from qvkeras.runs.config import ENDLESS_EPISODE_CAP
 from qvkeras.spec.registry import PathLike
 from qvkeras.training.play import GymnasiumPlayer, check_separate
@@ -34,6 +35,7 @@ class Evaluation(NamedTuple):
         policy = self.policy.load() if isinstance(self.policy, Stored) else self.policy
         if self.video is not None:
             with (
+                drawing_offscreen(),
                 self.source.make(render_mode="rgb_array") as env,
                 filming(env, self.video) as shoot,
             ):
@@ -81,7 +83,7 @@ def plan_evaluation(
     if video is not None:
         check_video_path(Path(video))
     found = policy if isinstance(policy, Policy) else find(policy)
-    card, source = found.card, found.card.env
+    card = found.card
     episodes = card.settings.evaluation.final_episodes if episodes is None else episodes
     if not 1 <= episodes <= MAX_EPISODES or not 0 <= seed <= MAX_SEED:
         raise InputError(f"episodes must be 1 to {MAX_EPISODES:,}, and seed 0 to {MAX_SEED:,}.")
@@ -89,8 +91,8 @@ def plan_evaluation(
         raise InputError("max_steps must be at least 1.")
     if env is not None:
         source = EnvSource.of(env, env_args)
-    elif env_args:
-        source = source.model_copy(update={"args": source.args | dict(env_args)})
+    else:
+        source = env_of_card(card, found.path, env_args or {})
     with source.make() as probe:
         _check_same_spaces(card, source, probe)
         if source.from_function:

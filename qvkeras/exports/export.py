@@ -44,7 +44,7 @@ class Export(NamedTuple):
         write_model(model, card, staging)
         card.write(staging)
         try:
-            exported = Stored.export_at(staging).load()
+            exported = Stored.export_at(staging).load(as_others_do=True)
         except InputError as error:
             raise RunFailed(f"Nothing was written, as the export does not load. {error}") from error
         inputs = probes(card.spaces, weights)

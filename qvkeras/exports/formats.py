@@ -7,6 +7,8 @@ from qvkeras.errors import InputError, import_extra, suggest
 from qvkeras.spec.model import fold
 
 SIGNATURE = "serving_default"
+# What comes before the guards: a function of a SavedModel, and a prefix of tensors in ONNX.
+UNCHECKED = "unchecked"
 
 
 class Format(NamedTuple):

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import tensorflow as tf
 from qvkeras.envs.spaces import Spaces
 from qvkeras.errors import InputError
 from qvkeras.exports.compiling import compile_shared
-from qvkeras.exports.formats import SIGNATURE
+from qvkeras.exports.formats import SIGNATURE, UNCHECKED
 from qvkeras.networks.weights import Weights
 from qvkeras.runs.config import RunConfig
 from qvkeras.training.play import Arrays
@@ -65,6 +66,19 @@ class SavedGraph:
         return self.root.signatures[SIGNATURE](**inputs)
 
 
+class UncheckedGraph(SavedGraph):
+    """For inputs that are checked already. A format 1 export has no guards to leave out."""
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        return getattr(self.root, UNCHECKED, super().__call__)(inputs)
+
+
+def hide_gpus() -> None:
+    """For a process that only runs policies: TensorFlow takes memory on each GPU that it sees."""
+    with suppress(RuntimeError):  # its devices are in use already
+        tf.config.set_visible_devices([], "GPU")
+
+
 class GraphRuntime:
     """`predict` runs the plain graph, as a run's final score does.
 
@@ -74,13 +88,13 @@ class GraphRuntime:
     def __init__(self, open_graph: Callable[[], Graph], config: RunConfig) -> None:
         with tf.device("CPU"):
             self._graph = open_graph()
+            self._any_batch = DirectCall(self._outputs, jit_compile=False, any_batch=True)
         self._spaces, self._use_xla = config.spaces, not config.is_large
         self._input_names = sorted(leaf.name for leaf in config.spaces.leaves)
         self._output_names = ["action", "q_values"]
         self._output_names += ["state_value"] if config.agent.heads_of("v") else []
-        self._any_batch = DirectCall(self._outputs, jit_compile=False, any_batch=True)
         self._one: Call | None = None
-        self._has_gpu = bool(tf.config.list_physical_devices("GPU"))
+        self._has_gpu = bool(tf.config.get_visible_devices("GPU"))
         self._lock = threading.Lock()  # a DirectCall's first call changes it
 
     def predict(self, inputs: Arrays) -> Arrays:
@@ -90,7 +104,8 @@ class GraphRuntime:
     def predict_one(self, inputs: Arrays) -> Arrays:
         with self._lock:
             if self._one is None:
-                self._one = self._compiled(inputs) if self._use_xla else self._any_batch
+                with tf.device("CPU"):
+                    self._one = self._compiled(inputs) if self._use_xla else self._any_batch
             return self._call(self._one, inputs)
 
     def _call(self, function: Call, inputs: Arrays) -> Arrays:

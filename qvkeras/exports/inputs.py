@@ -121,6 +121,8 @@ class _Checker:
     def __init__(self, leaf: Leaf) -> None:
         self._name, self._shape, self._dtype = leaf.name, leaf.shape, np.dtype(leaf.dtype)
         self._range = None if leaf.dtype == "float32" else whole_range(leaf)
+        low, high = whole_range(leaf)
+        self._always_fits = (int(low.max()), int(high.min()))  # whichever element it is
         self._any_value_fits = leaf.dtype in ("uint8", "bool")
 
     def batch(self, value: Any) -> np.ndarray:
@@ -155,6 +157,10 @@ class _Checker:
         return array
 
     def _check_range(self, array: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+        if array.size <= FEW and array.dtype.kind != "f":
+            values = array.ravel().tolist()
+            if self._always_fits[0] <= min(values) and max(values) <= self._always_fits[1]:
+                return
         sound = (array >= low) & (array <= high)
         if array.dtype.kind == "f":
             sound &= array == np.floor(array)

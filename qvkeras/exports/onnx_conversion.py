@@ -9,7 +9,9 @@ import tensorflow as tf
 
 from qvkeras.envs.spaces import Spaces
 from qvkeras.errors import import_extra
-from qvkeras.exports.graphs import input_specs, traceable
+from qvkeras.exports.formats import UNCHECKED
+from qvkeras.exports.graphs import Tensors, input_specs, traceable
+from qvkeras.exports.guards import guard
 
 OPSET = 17
 
@@ -18,12 +20,22 @@ def to_onnx(model: keras.Model, spaces: Spaces) -> bytes:
     twin = keras.models.clone_model(
         model, clone_function=lambda layer: layer, call_function=_call, recursive=True
     )
+
+    def both(inputs: Tensors) -> Tensors:
+        outputs = twin(inputs)
+        unchecked = {f"{UNCHECKED}_{name}": value for name, value in outputs.items()}
+        return guard(inputs, outputs, spaces) | unchecked
+
     proto, _ = import_extra("tf2onnx.convert", "onnx").from_function(
-        traceable(twin),
+        traceable(both),
         [input_specs(spaces)],
         opset=OPSET,
         custom_op_handlers={"Erfc": (_erfc, [])},
     )
+    # They were outputs only to get names that the converter keeps.
+    for output in [each for each in proto.graph.output if each.name.startswith(UNCHECKED)]:
+        proto.graph.value_info.append(output)
+        proto.graph.output.remove(output)
     return proto.SerializeToString()
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qvkeras.envs.spaces import MASK
 from qvkeras.errors import InputError
 from qvkeras.exports import formats
 from qvkeras.exports.card import CARD_FILE, RUN, Card
@@ -21,9 +22,9 @@ from qvkeras.training.play import Arrays
 class Policy:
     """A greedy policy. `card` says where it came from. Threads may share one."""
 
-    def __init__(self, card: Card, runtime: Runtime) -> None:
-        self.card, self._inputs, self._runtime = card, Inputs(card.spaces), runtime
-        self.predict = runtime.predict  # the bare model: it checks nothing
+    def __init__(self, card: Card, runtime: Runtime, path: Path) -> None:
+        self.card, self.path = card, path
+        self._inputs, self._runtime = Inputs(card.spaces), runtime
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The best legal action, ready for `env.step`. A batch of observations gives an array."""
@@ -43,9 +44,20 @@ class Policy:
         """All of the model's outputs, from a batch for each of its inputs' names."""
         return self._run(self._inputs.of_batch(columns))
 
+    def predict(self, inputs: Arrays) -> Arrays:
+        """For a player, which checks observations itself, and reads a last state's values.
+
+        That state's mask may be empty, and an export's guards would then withhold the values.
+        """
+        if MASK in inputs:
+            legal = inputs[MASK] != 0
+            legal[~legal.any(axis=1)] = True
+            inputs = {**inputs, MASK: legal.astype(inputs[MASK].dtype)}
+        return self._runtime.predict(inputs)
+
     def _run(self, inputs: Arrays) -> Arrays:
         is_one = len(next(iter(inputs.values()))) == 1
-        outputs = self._runtime.predict_one(inputs) if is_one else self.predict(inputs)
+        outputs = self._runtime.predict_one(inputs) if is_one else self._runtime.predict(inputs)
         if not all_finite(outputs["q_values"]):
             raise InputError("The Q values overflow: the observation's numbers are far too large.")
         return outputs
@@ -65,20 +77,22 @@ class Stored(NamedTuple):
         card.check_files(path)
         return cls(path, card)
 
-    def load(self) -> Policy:
+    def load(self, *, as_others_do: bool = False) -> Policy:
+        """`as_others_do` keeps the guards, which a policy's own checks make needless."""
         try:
-            return Policy(self.card, self._runtime())
+            return Policy(self.card, self._runtime(as_others_do), self.path)
         except (InputError, MemoryError):
             raise
         except Exception as error:  # the runtimes share no type of error
             raise InputError(f"{self.path} cannot be loaded: {str(error)[:400]}") from error
 
-    def _runtime(self) -> Runtime:
+    def _runtime(self, as_others_do: bool) -> Runtime:
         path, card = self
         if card.format == formats.LITERT.name:
             return LiteRT(path / formats.LITERT.file)
         if card.format == formats.ONNX.name:
-            return OnnxRuntime(path / formats.ONNX.file, one_thread=not card.is_large)
+            file = path / formats.ONNX.file
+            return OnnxRuntime(file, one_thread=not card.is_large, guarded=as_others_do)
         from qvkeras.exports import graphs, tf_agents
 
         openers: dict[str, Any] = {
@@ -87,6 +101,8 @@ class Stored(NamedTuple):
             formats.KERAS.name: partial(graphs.open_keras, path / formats.KERAS.file),
             formats.TF_AGENTS.name: partial(tf_agents.SavedPolicy, path, card.spaces),
         }
+        if card.format in (formats.SAVED_MODEL.name, formats.TF_AGENTS.name) and not as_others_do:
+            return graphs.GraphRuntime(partial(graphs.UncheckedGraph, path), card)
         return graphs.GraphRuntime(openers[card.format], card)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from qvkeras.errors import import_extra
-from qvkeras.exports.formats import SIGNATURE
+from qvkeras.exports.formats import SIGNATURE, UNCHECKED
 from qvkeras.training.play import Arrays
 
 
@@ -47,16 +47,29 @@ class LiteRT:
 
 
 class OnnxRuntime:
-    def __init__(self, file: Path, *, one_thread: bool) -> None:
+    def __init__(self, file: Path, *, one_thread: bool, guarded: bool) -> None:
         onnxruntime = import_extra("onnxruntime", "onnx")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1 if one_thread else 0
+        content = file.read_bytes() if guarded else _without_guards(file.read_bytes())
         self._session = onnxruntime.InferenceSession(
-            file.read_bytes(), options, providers=["CPUExecutionProvider"]
+            content, options, providers=["CPUExecutionProvider"]
         )
-        self._outputs = [output.name for output in self._session.get_outputs()]
+        self._tensors = [output.name for output in self._session.get_outputs()]
+        self._outputs = [name.removeprefix(f"{UNCHECKED}_") for name in self._tensors]
 
     def predict(self, inputs: Arrays) -> Arrays:
-        return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
+        return dict(zip(self._outputs, self._session.run(self._tensors, inputs), strict=True))
 
     predict_one = predict
+
+
+def _without_guards(content: bytes) -> bytes:
+    """In ONNX Runtime they would add a third to a small network's call."""
+    onnx = import_extra("onnx", "onnx")
+    model = onnx.load_from_string(content)
+    outputs = [each.name for each in model.graph.value_info if each.name.startswith(UNCHECKED)]
+    if not outputs:  # format 1
+        return content
+    inputs = [each.name for each in model.graph.input]
+    return onnx.utils.Extractor(model).extract_model(inputs, outputs).SerializeToString()

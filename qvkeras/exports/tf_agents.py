@@ -8,6 +8,9 @@ import tensorflow as tf
 
 from qvkeras.envs.spaces import MASK, Spaces
 from qvkeras.exports.graphs import Graph, SavedGraph, Tensors, input_specs
+from qvkeras.exports.guards import raise_unless_answered
+
+LAST_STEP = 2  # TF-Agents' StepType.LAST
 
 Keys = tuple[str | int, ...]
 
@@ -27,11 +30,13 @@ class PolicyStep(NamedTuple):
 
 
 def add_policy_methods(root: tf.Module, model: Graph, spaces: Spaces, train_step: int) -> None:
-    """Give `root` what `SavedModelPyTFEagerPolicy` looks for."""
+    """Give `root` what `SavedModelPyTFEagerPolicy` looks for. `model` is guarded."""
 
     def action(time_step: TimeStep, policy_state: Any = ()) -> PolicyStep:
         inputs = {name: _at(time_step.observation, keys) for name, keys in _places(spaces).items()}
-        return PolicyStep(model(inputs)["action"])
+        chosen = model(inputs)["action"]
+        raise_unless_answered(chosen, excused=_is_discarded(time_step))
+        return PolicyStep(chosen)
 
     scalars = [tf.TensorSpec([None], dtype) for dtype in (tf.int32, tf.float32, tf.float32)]
     time_step = TimeStep._make([*scalars, _observation(spaces, input_specs(spaces))])
@@ -56,6 +61,13 @@ class SavedPolicy(SavedGraph):
         observation = _observation(self._spaces, inputs)
         step = self.root.action(TimeStep(tf.cast(zeros, tf.int32), zeros, zeros, observation), ())
         return {**outputs, "action": step.action}
+
+
+def _is_discarded(time_step: TimeStep) -> tf.Tensor:
+    """TF-Agents asks for an action after an episode's end, and for a step of zeros as it loads."""
+    parts = [tf.cast(part, tf.float32) for part in tf.nest.flatten(time_step)]
+    zeros = [tf.reduce_all(part == 0, axis=range(1, len(part.shape))) for part in parts]
+    return (time_step.step_type == LAST_STEP) | tf.reduce_all(zeros, axis=0)
 
 
 def _traced(function: Any, *arguments: Any) -> Any:

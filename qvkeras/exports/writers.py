@@ -10,7 +10,8 @@ import tensorflow as tf
 from qvkeras.errors import RunFailed
 from qvkeras.exports import formats
 from qvkeras.exports.card import Card
-from qvkeras.exports.graphs import input_specs, traceable
+from qvkeras.exports.graphs import Graph, Tensors, input_specs, traceable
+from qvkeras.exports.guards import guard, guarded_model, raise_unless_answered
 from qvkeras.exports.onnx_conversion import to_onnx
 from qvkeras.exports.tf_agents import add_policy_methods
 
@@ -27,21 +28,39 @@ def write_model(model: keras.Model, card: Card, folder: Path) -> None:
 
 
 def _saved_model(model: keras.Model, card: Card, folder: Path) -> None:
-    root, function = tf.Module(), traceable(model)
-    root.model_variables = [variable.value for variable in model.variables]
+    root, unchecked = _module_of(model), traceable(model)
+    unchecked.get_concrete_function(input_specs(card.spaces))
+    setattr(root, formats.UNCHECKED, unchecked)
+    guarded = traceable(lambda inputs: guard(inputs, unchecked(inputs), card.spaces))
+
+    def raising(inputs: Tensors) -> Tensors:
+        outputs = guarded(inputs)
+        raise_unless_answered(outputs["action"])
+        return outputs
+
     if card.format == formats.TF_AGENTS.name:
-        add_policy_methods(root, function, card.spaces, (card.score or {}).get("step", -1))
-    signature = function.get_concrete_function(input_specs(card.spaces))
+        add_policy_methods(root, guarded, card.spaces, (card.score or {}).get("step", -1))
+    _save(root, raising, card, folder)
+
+
+def _module_of(model: keras.Model) -> tf.Module:
+    root = tf.Module()
+    root.model_variables = [variable.value for variable in model.variables]
+    return root
+
+
+def _save(root: tf.Module, graph: Graph, card: Card, folder: Path) -> None:
+    signature = traceable(graph).get_concrete_function(input_specs(card.spaces))
     tf.saved_model.save(root, str(folder), {formats.SIGNATURE: signature})
 
 
 def _keras(model: keras.Model, card: Card, folder: Path) -> None:
-    model.save(folder / formats.KERAS.file)
+    guarded_model(model, card.spaces).save(folder / formats.KERAS.file)
 
 
 def _litert(model: keras.Model, card: Card, folder: Path) -> None:
     with tempfile.TemporaryDirectory() as saved:  # from there, inputs and outputs keep their names
-        _saved_model(model, card, Path(saved))
+        _save(_module_of(model), guarded_model(model, card.spaces), card, Path(saved))
         content = tf.lite.TFLiteConverter.from_saved_model(saved).convert()
     (folder / formats.LITERT.file).write_bytes(content)
 

@@ -7,9 +7,11 @@ import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 import pytest
+import tensorflow as tf
 from gymnasium.vector.utils import concatenate, create_empty_array
 from helpers import QUICK
 from sample_policies import KINDS, NESTED, make_run, observations
+from tensorflow.python.eager import context, execute
 
 import qvkeras
 from qvkeras.exports import compiling
@@ -131,3 +133,35 @@ def test_a_bad_eval_request_is_refused(cli, words, message):
     Path("mine.gif").touch()
     done = cli("eval", make_run("run", "mlp"), *words)
     assert done.exit_code == 2 and message in done.stderr
+
+
+@pytest.mark.parametrize("format", [None, "savedmodel", "keras"])
+def test_nothing_is_built_or_run_outside_the_cpu_scope(monkeypatch, format):
+    run = make_run("run", "mlp")
+    path, devices = qvkeras.export(run, format=format) if format else run, set()
+
+    def spy(function):
+        def noting_the_device(*arguments, **options):
+            if tf.executing_eagerly():
+                devices.add(context.context().device_spec.device_type)
+            return function(*arguments, **options)
+
+        return noting_the_device
+
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind=None: ["a GPU"])
+    for owner, name in [(tf, "constant"), (tf, "function"), (execute, "execute")]:
+        monkeypatch.setattr(owner, name, spy(getattr(owner, name)))
+    policy = qvkeras.load(path)
+    for observation in [np.zeros(4), np.zeros((2, 4))] * 2:
+        policy.act(observation)
+    assert devices == {"CPU"}
+
+
+def test_the_commands_that_run_a_policy_hide_the_gpus(cli, monkeypatch):
+    calls = []
+    monkeypatch.setattr(tf.config, "set_visible_devices", lambda *given: calls.append(given))
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
+    assert cli("export", make_run("run", "mlp"), "--to", "model").exit_code == 0
+    assert cli("eval", "model", "--episodes", 1).exit_code == 0
+    assert cli("serve", "model", "--port", 0).exit_code == 0
+    assert calls == [([], "GPU")] * 3

@@ -191,7 +191,7 @@ def test_a_damaged_or_newer_export_is_refused():
     path = qvkeras.export(make_run("run", "mlp"), "model", format="tflite")
     shutil.copytree(path, "newer")
     card = json.loads((path / CARD_FILE).read_text())
-    Path("newer", CARD_FILE).write_text(json.dumps(card | {"format_version": 2}))
+    Path("newer", CARD_FILE).write_text(json.dumps(card | {"format_version": 3}))
     content = bytearray((path / "model.tflite").read_bytes())
     content[len(content) // 3] ^= 1
     (path / "model.tflite").write_bytes(content)
