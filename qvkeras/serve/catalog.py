@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from qvkeras.envs.spaces import Spaces
 from qvkeras.errors import InputError
 from qvkeras.exports.agreement import probes
 from qvkeras.exports.card import CARD_FILE, Card
@@ -14,7 +15,7 @@ from qvkeras.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-Stamp = tuple[tuple[str, int, int], ...]  # each file's name, size and time of change
+Stamp = tuple[tuple[str, int, int, int], ...]  # each file's name, size and times of change
 
 
 class Model(NamedTuple):
@@ -22,6 +23,7 @@ class Model(NamedTuple):
 
     policies: Mapping[int, Policy]  # by version, the highest first
     broken: tuple[int, ...]
+    default: int  # the version that answers a request that names none
 
 
 class _Attempt(NamedTuple):
@@ -48,21 +50,43 @@ class Catalog:
     def refresh(self) -> None:
         """Load what is new or changed. A version serves only once it has answered a request."""
         for name, versions in self._on_disk().items():
-            known = self._attempts.get(name, {})
-            attempts: dict[int, _Attempt] = {}
-            policies: dict[int, Policy] = {}
-            for number in sorted(versions, reverse=True):
-                if len(policies) == self._keep:
+            if model := self._refreshed(name, versions):
+                self.models = {**self.models, name: model}
+
+    def _refreshed(self, name: str, versions: dict[int, Path]) -> Model | None:
+        """The default is the highest version that the present default's clients can use."""
+        old, known = self.models.get(name), self._attempts.get(name, {})
+        in_use = old.policies[old.default].card.spaces if old else None
+        attempts: dict[int, _Attempt] = {}
+        policies: dict[int, Policy] = {}
+        default = None
+        for number in sorted(versions, reverse=True):
+            if len(policies) >= self._keep:
+                if default is not None:
                     break
-                attempts[number] = self._attempt(name, number, versions[number], known.get(number))
-                if policy := attempts[number].policy:
-                    policies[number] = policy
-            broken = tuple(number for number in attempts if number not in policies)
-            self._attempts[name] = attempts
-            if not policies and name in self.models:  # nothing on disk works, so keep what does
-                policies = dict(self.models[name].policies)
-            if policies:
-                self.models = {**self.models, name: Model(policies, broken)}
+                if not _could_be_default(versions[number], in_use):
+                    continue
+            attempt = self._attempt(name, number, versions[number], known.get(number))
+            attempts[number] = attempt
+            if attempt.policy is None:
+                continue
+            policies[number] = attempt.policy
+            if default is not None:
+                continue
+            if not (change := _change(in_use, attempt.policy.card.spaces)):
+                default = number
+            elif attempt is not known.get(number):
+                message = "%s version %d does not become the default until a restart: %s."
+                log.warning(message, name, number, change)
+        self._attempts[name] = attempts
+        broken = tuple(number for number in attempts if number not in policies)
+        if default is not None:
+            return Model(policies, broken, default)
+        if old is None:
+            return None
+        # Nothing on disk can take the default's place, so it goes on from memory.
+        kept = {**(policies or old.policies), old.default: old.policies[old.default]}
+        return Model(dict(sorted(kept.items(), reverse=True)), broken, old.default)
 
     def _attempt(self, name: str, number: int, path: Path, last: _Attempt | None) -> _Attempt:
         stamp = _stamp(path)
@@ -110,6 +134,37 @@ class Catalog:
         return name
 
 
+def _change(old: Spaces | None, new: Spaces) -> str | None:
+    """What a client of `old` would find changed, if anything."""
+    if old is not None:
+        for what, described in (("inputs", _inputs), ("actions", _actions)):
+            if described(new) != described(old):
+                return f"it has other {what}, {described(new)} in place of {described(old)}"
+    return None
+
+
+def _inputs(spaces: Spaces) -> str:
+    described = []
+    for leaf in sorted(spaces.leaves, key=lambda leaf: leaf.name):
+        text = f"{leaf.name}: {leaf.dtype} {list(leaf.shape)}"
+        if leaf.kind == "discrete":
+            text += f" of {list(leaf.counts)} values from {list(leaf.starts)}"
+        described.append(text)
+    return f"({', '.join(described)})"
+
+
+def _actions(spaces: Spaces) -> str:
+    counts, starts = list(spaces.action_counts), list(spaces.action_starts)
+    return f"({list(spaces.action_shape)} of {counts} values from {starts})"
+
+
+def _could_be_default(version: Path, in_use: Spaces | None) -> bool:
+    try:
+        return not _change(in_use, Card.read(version).spaces)
+    except InputError:
+        return False
+
+
 def _fits_a_url(name: str) -> bool:
     return bool(name.strip(". ")) and name.isprintable() and not {"/", ":"} & set(name)
 
@@ -131,4 +186,5 @@ def _stamp(folder: Path) -> Stamp:
         files = {str(path): path.stat() for path in folder.rglob("*")}
     except OSError:  # it is being changed, so the next look will differ
         return ()
-    return tuple(sorted((name, file.st_size, file.st_ctime_ns) for name, file in files.items()))
+    # A copy may keep a file's mtime, and on Windows ctime is when the file was created.
+    return tuple(sorted((n, f.st_size, f.st_mtime_ns, f.st_ctime_ns) for n, f in files.items()))

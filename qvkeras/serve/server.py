@@ -127,8 +127,9 @@ class _Api:
         return models[name]
 
     def _version(self, request: Request) -> tuple[int, Policy]:
-        policies, asked = self._model(request).policies, request.path_params.get("version")
-        number = max(policies) if asked is None else version_number(asked)
+        model, asked = self._model(request), request.path_params.get("version")
+        policies = model.policies
+        number = model.default if asked is None else version_number(asked)
         if number is None:
             raise InputError(f"A version is a whole number, not {str(asked)[:60]!r}.")
         if number not in policies:

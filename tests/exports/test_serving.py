@@ -1,5 +1,6 @@
 import http.client
 import json
+import os
 import shutil
 import signal
 import socket
@@ -15,7 +16,7 @@ import numpy as np
 import pytest
 from google.protobuf.json_format import MessageToDict
 from helpers import start_command
-from sample_policies import make_run
+from sample_policies import KINDS, make_run, sampler
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import qvkeras
@@ -229,6 +230,62 @@ def test_what_works_is_kept_when_its_files_are_spoiled_or_removed(models):
     shutil.rmtree("all")
     catalog.refresh()
     assert catalog.models["a"].policies == {1: working}
+
+
+def test_a_version_with_other_inputs_waits_for_a_restart(models, monkeypatch, caplog):
+    monkeypatch.setattr(server, "POLL_SECONDS", 0.02)
+    model, masked = "/v1/models/m", {"inputs": {"observation": [2], "action_mask": [[1] * 4]}}
+    shutil.copytree(models / "lite/1", "m/1")
+    with serving("m", keep=1) as client:
+
+        def default():
+            assert client.post(f"{model}:predict", json={"inputs": ROWS}).status_code == 200
+            return client.get(f"{model}/metadata").json()["model_spec"]["version"]
+
+        shutil.copytree(models / "masked/1", "m/3")
+        wait_until(lambda: states(client, model) == {3: "AVAILABLE", 1: "AVAILABLE"})
+        assert default() == "1"
+        assert client.post(f"{model}/versions/3:predict", json=masked).status_code == 200
+        assert "version 3 does not become the default until a restart: it has other" in caplog.text
+        shutil.copytree(models / "lite/2", "m/2")
+        wait_until(lambda: default() == "2")
+    with serving("m") as client:
+        assert client.post(f"{model}:predict", json=masked).status_code == 200
+
+
+def test_other_actions_do_not_take_over_even_in_the_defaults_own_folder(models, monkeypatch):
+    env = sampler(gym.spaces.Box(-1, 1, (2,)), gym.spaces.Discrete(3, start=1))
+    monkeypatch.setitem(KINDS, "shifted", ("dqn", env, {}))
+    shutil.copytree(models / "lite/1", "m/1")
+    catalog = Catalog(Path("m"), None, 1)
+    catalog.refresh()
+    first = catalog.models["m"].policies[1]
+    other = qvkeras.export(make_run("run", "shifted"), "m", format="tflite")
+    for change in (lambda: None, lambda: shutil.rmtree("m/1"), lambda: other.rename("m/1")):
+        change()
+        catalog.refresh()
+        assert (catalog.models["m"].default, catalog.models["m"].policies[1]) == (1, first)
+
+
+def test_a_file_mended_in_place_is_noticed_where_ctime_never_changes(models, monkeypatch):
+    shutil.copytree(models / "lite/1", "m/1")
+    file = Path("m/1/model.tflite")
+    content = file.read_bytes()
+    file.write_bytes(bytes(len(content)))
+    os.utime(file, (0, 0))
+    stat = Path.stat
+
+    def stat_as_on_windows(path, **options):
+        found = stat(path, **options)
+        return os.stat_result(found, {"st_ctime_ns": 0, "st_mtime_ns": found.st_mtime_ns})
+
+    monkeypatch.setattr(Path, "stat", stat_as_on_windows)
+    catalog = Catalog(Path("m"), None, 1)
+    catalog.refresh()
+    assert not catalog.models
+    file.write_bytes(content)
+    catalog.refresh()
+    assert 1 in catalog.models["m"].policies
 
 
 def test_one_version_is_served_under_its_models_name(models):
