@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PRINT_SITE := import sysconfig; print(sysconfig.get_path("purelib"))
 
-.PHONY: run test test-slow lint schemas
+.PHONY: run test test-slow test-floors lint schemas
 
 run: .venv/.runs
 	$(BIN)/qvkeras run --agent dqv_max2 --env MountainCar-v0
@@ -10,9 +11,12 @@ run: .venv/.runs
 test: .venv/.develops
 	$(BIN)/pytest --numprocesses 2
 
-test-slow: .venv/.develops .venv-tf-agents/.ready
+test-slow: test-floors .venv/.develops .venv-tf-agents/.ready
 	QVKERAS_TF_AGENTS_PYTHON=$(CURDIR)/.venv-tf-agents/bin/python \
 		$(BIN)/pytest --numprocesses 2 -m slow
+
+test-floors: .venv-floors/.ready
+	.venv-floors/bin/python -m pytest tests/floors_smoke.py
 
 lint: .venv/.develops
 	$(BIN)/ruff check .
@@ -33,6 +37,16 @@ $(BIN)/python:
 .venv/.develops: setup.cfg constraints.txt | $(BIN)/python
 	$(INSTALL) ".[dev]"
 	touch $@ .venv/.runs
+
+# Each dependency at its floor. The rest, and a floor that is the pinned version, come from .venv.
+.venv-floors/.ready: setup.cfg .venv/.develops
+	$(BIN)/python -m venv --clear --without-pip .venv-floors
+	echo "import site; site.addsitedir('$$($(BIN)/python -c '$(PRINT_SITE)')')" \
+		> "$$(.venv-floors/bin/python -c '$(PRINT_SITE)')/beneath.pth"
+	sed -n '/^install_requires/,/^$$/s/>=\([^,]*\).*/==\1/p' setup.cfg > .venv-floors/floors.txt
+	.venv-floors/bin/python -m pip install --quiet --no-compile --no-warn-conflicts \
+		--requirement .venv-floors/floors.txt
+	touch $@
 
 # TF-Agents cannot be installed beside current Gymnasium and Keras.
 .venv-tf-agents/.ready:
