@@ -10,6 +10,7 @@ from qvkeras.cli import options
 from qvkeras.cli.output import complain, console, print_json, visible
 from qvkeras.errors import InputError
 from qvkeras.files import slug
+from qvkeras.spec.documents import Document
 
 if TYPE_CHECKING:
     from qvkeras.spec.registry import Registry
@@ -46,26 +47,45 @@ def list_agents(registry_folders: tuple[Path, ...], as_json: bool) -> None:
 
 @agents.command()
 @click.argument("agent")
+@options.preset
+@options.settings
 @options.registry
 @options.as_json
-def show(agent: str, registry_folders: tuple[Path, ...], as_json: bool) -> None:
-    """Print each head's update as an equation."""
-    from qvkeras.spec.equations import equations
+def show(
+    agent: str,
+    preset: str | None,
+    settings: Document,
+    registry_folders: tuple[Path, ...],
+    as_json: bool,
+) -> None:
+    """Print each head's update as an equation, with the return that its preset gives it."""
+    from qvkeras.spec.equations import equations, return_equations
+    from qvkeras.spec.layering import Layer
     from qvkeras.spec.registry import Registry
 
-    spec = Registry(registry_folders).agent(agent)
+    registry = Registry(registry_folders)
+    spec = registry.agent(agent)
+    preset = preset or spec.preset or "default"
+    resolved = registry.settings(spec, preset, [Layer("settings", settings)])
     if as_json:
         print_json(spec.model_dump(mode="json", exclude_defaults=True))
         return
     lines = [": ".join(filter(None, [spec.name, spec.description])), ""]
-    for name, equation in zip(spec.order, equations(spec), strict=True):
+    for name, equation in zip(spec.order, equations(spec, resolved), strict=True):
         head = spec.heads[name]
-        dueling = f" (dueling, {head.aggregation or 'mean'})" * (head.type == "dueling")
-        factor = head.learning_rate_factor
-        pace = f", at {factor:g} times the learning rate" * (factor != 1)
-        lines.append(f"  {name}{dueling}:  {equation}{pace}")
+        label = (
+            f"{name} (dueling, {head.aggregation or 'mean'})" if head.type == "dueling" else name
+        )
+        if head.learning_rate_factor != 1:
+            equation += f", at {head.learning_rate_factor:g} times the learning rate"
+        lines.append(f"  {label}:  {equation}")
+    if returns := return_equations(spec, resolved):
+        lines += ["", f"The return under the preset {preset}:", ""]
+        lines += [f"  {equation}" for equation in returns]
+        ends = f"c is 0 after {resolved.n_step} rewards, and where an episode ends."
+        lines += ["", f"G' is the next step's return. {ends}"]
     lines += ["", f"Updates in that order, and acts with {spec.actor}. ← is a step toward."]
-    if spec.lagging:
+    if spec.lagging and resolved.target_network:
         lines.append("⁻ marks a lagging copy.")
     if spec.settings:
         lines.append(f"Settings: {json.dumps(spec.settings)}")

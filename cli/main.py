@@ -1,12 +1,13 @@
 """The `qvkeras` command. Each command imports what it needs when it runs, to keep help quick."""
 
+import logging
 import signal
 from typing import Any
 
 import click
 
 from qvkeras.cli import agents, policies, runs, studies
-from qvkeras.cli.output import complain, write_in_any_encoding
+from qvkeras.cli.output import complain, logging_to_stderr, write_in_any_encoding
 from qvkeras.errors import InputError, Interrupted, RunFailed
 
 
@@ -19,7 +20,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with logging_to_stderr("qvkeras", logging.INFO):
+                return super().invoke(ctx)
         except InputError as error:
             message, code = f"Error: {error}", 2
         except BrokenPipeError:

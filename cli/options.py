@@ -29,10 +29,13 @@ registry = click.option(
     type=PATH,
     help="A folder of your own agents. Default: $QVKERAS_REGISTRY.",
 )
-preset = click.option("--preset", help="default, thesis, keras_rl, atari, or a file.")
+preset = click.option("--preset", help="default, parallel, thesis, keras_rl, atari, or a file.")
 settings = _assignment_option("--set", "settings", "Change a setting, such as gamma=0.95.")
 env_args = _assignment_option("--env-arg", "env_args", "An argument for gymnasium.make.")
 steps = click.option("--steps", type=int, help="The total budget, in environment steps.")
 episodes = click.option("--episodes", type=int, help="The total budget, in episodes.")
+env_workers = click.option(
+    "--env-workers", default=1, help="Step the environment's copies in this many processes."
+)
 jobs = click.option("--jobs", type=int, help="Worker processes. Default: one for each core.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")

@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+import logging
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -72,6 +73,26 @@ def describe_score(score: Mapping[str, Any]) -> str:
     if cut := score["cut_episodes"]:
         text += f" ({cut} did not end, and were cut at the step cap)"
     return text
+
+
+class _Complaints(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(self.format(record))
+
+
+@contextmanager
+def logging_to_stderr(name: str, level: int) -> Iterator[None]:
+    logger, handler = logging.getLogger(name), _Complaints()
+    before = logger.propagate, logger.level
+    logger.propagate = False  # TensorFlow may give the root logger a handler too
+    logger.setLevel(level)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = before[0]
+        logger.setLevel(before[1])
 
 
 @contextmanager

@@ -13,8 +13,8 @@ import click
 
 from qvkeras.cli import options
 from qvkeras.cli.output import (
-    complain,
     describe_score,
+    logging_to_stderr,
     print_fields,
     print_json,
     stdout_kept_clean,
@@ -33,9 +33,11 @@ MEGABYTE = 1024 * 1024
 @click.option("--env", help="Default: the one it was trained on.")
 @options.env_args
 @click.option("--episodes", type=int, help="Default: as many as in the run's final score.")
-@click.option("--seed", default=0, show_default=True, help="Episode n is seeded with this plus n.")
+@click.option("--seed", type=int, help="Episode n is seeded with this plus n. Default: 0.")
 @click.option("--max-steps", type=int, help="Cut each episode here.")
 @click.option("--video", type=options.PATH, help="Film the first episode, as .gif or .mp4.")
+@click.option("--single-env", is_flag=True, help="Open one copy only, and make no probe.")
+@options.env_workers
 @options.as_json
 def evaluate(policy: Path, as_json: bool, **request: Any) -> None:
     """Score a run's best model, or an export, on the real environment."""
@@ -133,25 +135,13 @@ def _start_tensorflow_on_cpu(*, one_thread: bool) -> None:
     hide_gpus()
 
 
-class _Complaints(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        complain(self.format(record))
-
-
 @contextmanager
 def _as_a_service() -> Iterator[None]:
     """Log to stderr, and take SIGTERM as an orderly request to stop."""
     with ExitStack() as undo:
         previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         undo.callback(signal.signal, signal.SIGTERM, previous)
-        for name, level in (("qvkeras", logging.INFO), ("uvicorn", logging.ERROR)):
-            logger, handler = logging.getLogger(name), _Complaints()
-            undo.callback(setattr, logger, "propagate", logger.propagate)
-            undo.callback(logger.setLevel, logger.level)
-            undo.callback(logger.removeHandler, handler)
-            logger.propagate = False  # TensorFlow may give the root logger a handler too
-            logger.setLevel(level)
-            logger.addHandler(handler)
+        undo.enter_context(logging_to_stderr("uvicorn", logging.ERROR))
         yield
 
 

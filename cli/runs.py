@@ -28,11 +28,13 @@ export_to = click.option(
 @options.env_args
 @click.option("--engine", default="auto", metavar="auto|compiled|gymnasium", help="How to step.")
 @click.option("--device", default="auto", metavar="auto|cpu|gpu", help="Where to compute.")
+@options.env_workers
 @click.option("--out", type=options.PATH, help="The run folder. Default: a new one in runs/.")
 @export_to
 @options.registry
 @options.as_json
 def run(
+    env_workers: int,
     out: Path | None,
     export_to: Path | None,
     registry_folders: tuple[Path, ...],
@@ -44,14 +46,15 @@ def run(
     from qvkeras.launch import start
     from qvkeras.runs.config import plan_run
     from qvkeras.spec.registry import Registry
-    from qvkeras.xla.process import start_tensorflow_for
 
     with stdout_kept_clean(), RunProgress() as progress:
         config = plan_run(registry=Registry(registry_folders), **request)
         for reason in filter(None, map(config.settings.why_unused, request["settings"])):
             complain(f"Note: {reason}")
-        start_tensorflow_for(config)
-        finished = start(config, out=out, export=export_to or True, callbacks=[progress])
+        _start_tensorflow(config)
+        finished = start(
+            config, env_workers=env_workers, out=out, export=export_to or True, callbacks=[progress]
+        )
     _report(finished.summary, as_json)
 
 
@@ -59,19 +62,25 @@ def run(
 @click.argument("run_dir", metavar="RUN", type=options.PATH)
 @options.steps
 @options.episodes
+@options.env_workers
 @export_to
 @options.as_json
-def resume(run_dir: Path, export_to: Path | None, as_json: bool, **budget: Any) -> None:
+def resume(run_dir: Path, export_to: Path | None, as_json: bool, **request: Any) -> None:
     """Go on from a run's last checkpoint, or extend a finished run."""
     from qvkeras import launch
     from qvkeras.cli.progress import RunProgress
     from qvkeras.runs.folder import RunFolder
+
+    _start_tensorflow(RunFolder(run_dir).read_config())
+    with stdout_kept_clean(), RunProgress() as progress:
+        finished = launch.resume(run_dir, export=export_to or True, callbacks=[progress], **request)
+    _report(finished.summary, as_json)
+
+
+def _start_tensorflow(config: Any) -> None:
     from qvkeras.xla.process import start_tensorflow_for
 
-    start_tensorflow_for(RunFolder(run_dir).read_config())
-    with stdout_kept_clean(), RunProgress() as progress:
-        finished = launch.resume(run_dir, export=export_to or True, callbacks=[progress], **budget)
-    _report(finished.summary, as_json)
+    start_tensorflow_for(large_images=config.spaces.has_large_images, large=config.is_large)
 
 
 def _report(summary: dict[str, Any], as_json: bool) -> None:

@@ -19,6 +19,10 @@ class RunFailed(RuntimeError):
     """The request was sound, but the work could not finish. The command line exits with 1."""
 
 
+class Diverged(RunFailed):
+    """The weights or values are no longer finite, so the present state is worth nothing."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped a run, after its checkpoint was written."""
 

@@ -2,16 +2,19 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from qvkeras.envs.probe import explain
 from qvkeras.envs.source import EnvFactory
 from qvkeras.errors import InputError, RunFailed
 from qvkeras.exports.export import DEFAULT_PARENT, check_model_folder
 from qvkeras.exports.export import export as export_run
 from qvkeras.files import write_json
-from qvkeras.runs.config import RunConfig, budget_layer, library_versions, plan_run
+from qvkeras.runs.code import code_digest, reload_if_edited, with_digest
+from qvkeras.runs.config import RunConfig, budget_layer, library_versions, plan_run, probed
 from qvkeras.runs.folder import RunFolder
 from qvkeras.spec.layering import Layer, layer_settings
 from qvkeras.spec.registry import PathLike, Reference, Registry
@@ -59,6 +62,7 @@ def train(
     env_args: Mapping[str, Any] | None = None,
     engine: str = "auto",
     device: str = "auto",
+    env_workers: int = 1,
     registry: PathLike | None = None,
     trunk: "keras.Layer | None" = None,
     out: PathLike | None = None,
@@ -84,12 +88,15 @@ def train(
         device=device,
         registry=Registry([registry] if registry else []),
     )
-    return start(config, trunk=trunk, out=out, export=export, callbacks=callbacks)
+    return start(
+        config, env_workers=env_workers, trunk=trunk, out=out, export=export, callbacks=callbacks
+    )
 
 
 def start(
     config: RunConfig,
     *,
+    env_workers: int = 1,
     trunk: "keras.Layer | None" = None,
     out: PathLike | None = None,
     export: bool | PathLike = True,
@@ -109,13 +116,16 @@ def start(
         if not isinstance(trunk, keras.Layer):
             raise InputError(f"trunk must be a Keras layer or model, not {type(trunk).__name__}.")
         config = config.model_copy(update={"own_trunk": keras.saving.serialize_keras_object(trunk)})
-    engine = make_engine(config, trunk.get_weights() if trunk is not None else ())
-    folder = RunFolder.new(config, out)
-    with folder.locked():
-        folder.check_unused()
-        if model_folder:
-            folder.remember_export(model_folder)
-        return _complete(engine, folder, model_folder, callbacks)
+    weights = trunk.get_weights() if trunk is not None else ()
+    with closing(make_engine(config, weights, env_workers)) as engine:
+        folder = RunFolder.new(config, out)
+        with folder.locked():
+            folder.check_unused()
+            if model_folder:
+                folder.remember_export(model_folder)
+            if config.obstacle:
+                _tell(callbacks, explain(config.obstacle, config.env.id))
+            return _complete(engine, folder, model_folder, callbacks)
 
 
 def resume(
@@ -124,6 +134,7 @@ def resume(
     steps: int | None = None,
     episodes: int | None = None,
     env: EnvFactory | None = None,
+    env_workers: int = 1,
     export: bool | PathLike = True,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
@@ -153,14 +164,50 @@ def resume(
             )
         from qvkeras.training.engines import make_engine
 
-        engine = make_engine(config)
-        if config.versions != library_versions():
-            notice = Notice(
-                "Library versions have changed, so results may differ in their last digits."
-            )
-            for callback in callbacks or [_warn]:
-                callback(notice)
-        return _complete(engine, folder, model_folder, callbacks)
+        config, changes = _under_present_code(config)
+        with closing(make_engine(config, (), env_workers)) as engine:
+            for change in changes:
+                _tell(callbacks, change)
+            return _complete(engine, folder, model_folder, callbacks)
+
+
+def _under_present_code(config: RunConfig) -> tuple[RunConfig, list[str]]:
+    """The config to go on with, and what has changed since it was stored."""
+    changes = []
+    if config.versions != library_versions():
+        changes.append("Library versions have changed, so results may differ in their last digits.")
+    reload_if_edited(config.env.id)
+    digest = code_digest(config.env)
+    if config.code[-1:] != (digest,):
+        changes.append(
+            "The environment's code or files, or the way that qvkeras learns, have changed since "
+            "the checkpoint. The best model is scored again. The replay keeps its old transitions, "
+            "and reports will not pool this run with others."
+        )
+        config = config.model_copy(update={"code": with_digest(config.code, digest)})
+        if not config.settings.single_env:
+            config = _probed_again(config)
+            if config.obstacle:
+                changes.append(explain(config.obstacle, config.env.id))
+    return config, changes
+
+
+def _probed_again(config: RunConfig) -> RunConfig:
+    checked = probed(config)
+    if checked.settings.copies == config.settings.copies:
+        return checked
+    # The checkpoint holds that many copies. It is not stranded unless they would corrupt it.
+    if checked.obstacle in ("limited", "entangled"):
+        raise InputError(
+            f"This run trains on {config.settings.copies} copies of {config.env.id}, which can no "
+            "longer be played side by side. Restore that, or start a new run."
+        )
+    return config.model_copy(update={"env": checked.env})
+
+
+def _tell(callbacks: Sequence[Callback], message: str) -> None:
+    for callback in callbacks or [_warn]:
+        callback(Notice(message))
 
 
 def _model_folder(export: bool | PathLike, config: RunConfig) -> Path | None:

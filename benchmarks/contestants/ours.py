@@ -33,7 +33,7 @@ config = plan_run(
     settings={"steps": work["steps"], "evaluation.every": 0, **dict(work["settings"])},
     engine=work["engine"],
 )
-start_tensorflow_for(config)
+start_tensorflow_for(large_images=config.spaces.has_large_images, large=config.is_large)
 
 from qvkeras.training.engines import make_engine  # noqa: E402
 from qvkeras.training.trainer import Trainer  # noqa: E402

@@ -1,44 +1,29 @@
-"""The one Agent: it chooses actions, stores transitions and learns. An engine only drives it.
+"""The Agent: one training step, from an action's outcome to the next action.
 
-It draws no random numbers. Each step is handed its own, so a run does not depend on where calls
-to the engine begin and end.
+A *round* is one step of each of the N copies of the environment. Its outcomes are taken in one at
+a time, each with the learning that is due after it, so everything that is counted in steps means
+the same for any N. Then the Actor chooses for all copies at once.
+
+A step's random numbers depend on the seed and the step alone. So a call may end after any step,
+and the run is the same.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from qvkeras.agent.exploration import NOTHING_HELD, ActionValues, choose
+from qvkeras.agent.actor import Actor, Outcome
+from qvkeras.agent.clock import Clock
+from qvkeras.agent.heads import Heads
 from qvkeras.agent.learner import Learner
-from qvkeras.agent.networks import Networks, Observation
 from qvkeras.agent.optimizers import is_elementwise
-from qvkeras.agent.schedules import Numbers, Schedules
-from qvkeras.agent.tally import Tally
-from qvkeras.envs.spaces import MASK, VECTOR
-from qvkeras.experience.replay import Batch, Replay, Transition
+from qvkeras.envs.spaces import Observation
+from qvkeras.experience.store import Store
 from qvkeras.networks.models import Blueprint
 from qvkeras.spec.settings import Settings
+from qvkeras.xla.control import do_while
 from qvkeras.xla.fusing import Fuse, as_is
-
-
-class Outcome(NamedTuple):
-    """What the environment made of the agent's action."""
-
-    reward: tf.Tensor  # float64, raw
-    terminated: tf.Tensor  # or a life was lost, where that counts
-    ended: tf.Tensor  # the episode is over, by termination or by a time limit
-    observation: Observation
-    following: Observation  # the next episode's start if this one ended, else `observation`
-
-
-class Position(NamedTuple):
-    steps: tf.Tensor
-    episodes: tf.Tensor  # finished ones
-    updates: tf.Tensor
-    action: tf.Tensor  # chosen, and not yet taken
-    held: tf.Tensor  # the action that exploration may repeat
 
 
 class Agent:
@@ -51,145 +36,94 @@ class Agent:
         fuse: Fuse = as_is,
     ) -> None:
         """`fuse` is applied to all but the gradients, for callers that keep those out of XLA."""
-        self._fuse = fuse
-        self.blueprint, self._settings, spec = blueprint, settings, blueprint.spec
-        self.models = blueprint.build(seed, trunk_weights)
-        self._position = tf.Variable(Position(0, 0, 0, 0, NOTHING_HELD), dtype=tf.int64)
-        # Whether the chosen action is not greedy.
-        self._strayed = tf.Variable(0, dtype=tf.int64) if settings.n_step_cut else None
-        self._observation = {
-            name: tf.Variable(tf.zeros(*part)) for name, part in blueprint.spaces.parts.items()
-        }
-        self._schedules = Schedules()
-        self._schedules.load(settings)
+        spec, spaces = blueprint.spec, blueprint.spaces
+        self.blueprint, self._copies, self._fuse = blueprint, settings.copies, fuse
+        models = blueprint.build(seed, trunk_weights, lean=True)
         lagging = spec.lagging if settings.target_network else []
-        lean = blueprint.build(seed, trunk_weights, lean=True)
-        self.networks = Networks(lean, lagging, is_elementwise(settings.optimizer), fuse)
-        self.learner = Learner(spec, settings, self.networks, self._numbers, fuse)
-        self.replay = Replay(blueprint.spaces, settings)
-        self.tally = Tally(list(spec.heads))
-        # SARSA commits to its next action before it learns. Other agents act on the new weights.
-        self._commits = any(head.rule.needs_next_action for head in spec.heads.values())
-        self.noise_size = 2 + settings.batch_size
+        self.heads = Heads(models, spaces, lagging, is_elementwise(settings.optimizer), fuse)
+        self.clock = Clock(settings)
+        self.store = Store(spaces, settings)
+        self.actor = Actor(spec, settings, spaces, self.heads, self.clock)
+        self.learner = Learner(
+            spec, settings, self.store, self.heads, self.clock, self.actor.policy, fuse
+        )
+        self.noise_size = 2 + self.learner.sampler.noise_size
+        self.log_size = 5 + len(spec.heads)
         self._untrained = {name: variable.numpy() for name, variable in self.variables.items()}
+
+    def begin(self, observations: Observation, noise: tf.Tensor) -> None:
+        """Start every copy from its observation, abandoning any open episode."""
+        self.store.begin(observations, self.clock.steps)
+        self.actor.begin(observations, noise[:, 0])
+
+    def observe(
+        self, outcomes: Outcome, noise: tf.Tensor, step_limit: tf.Tensor, episode_limit: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Go on with the round, until it is over or a limit is reached.
+
+        `outcomes` and `noise` have a row for each copy, the latter of `noise_size` float64 numbers
+        in [0, 1). Returns a row of `_step`'s log for each copy, and which copies have moved.
+        """
+        copies, clock = tf.range(self._copies, dtype=tf.int64), self.clock
+
+        def step(log: tf.Tensor) -> tf.Tensor:
+            copy = clock.steps % self._copies
+            outcome, uniforms = tf.nest.map_structure(
+                lambda x: tf.gather(x, copy), (outcomes, noise)
+            )
+            return tf.where(copies[:, None] == copy, self._step(copy, outcome, uniforms), log)
+
+        def more(_: tf.Tensor) -> tf.Tensor:
+            within_limits = (clock.steps < step_limit) & (clock.episodes < episode_limit)
+            return within_limits & (clock.steps % self._copies > 0)
+
+        first = clock.steps % self._copies
+        log = tf.zeros((self._copies, self.log_size), tf.float64)
+        log = do_while(step, more, log, most=self._copies)
+        last = (clock.steps - 1) % self._copies
+        moved = (first <= copies) & (copies <= last)
+        self._fuse(self._act)(outcomes.following, moved, noise[:, 1])
+        return log, moved
+
+    def _step(self, copy: tf.Tensor, outcome: Outcome, uniforms: tf.Tensor) -> tf.Tensor:
+        """Returns the reward, whether it ended, the exploration level and the Learner's sums."""
+        exploration = self._fuse(self._record)(copy, outcome, uniforms[0])
+        statistics = self.learner.step(uniforms[2:])
+        facts = [tf.cast(x, tf.float64) for x in (outcome.reward, outcome.ended, exploration)]
+        return tf.concat([facts, tf.cast(statistics, tf.float64)], axis=0)
+
+    def _record(self, copy: tf.Tensor, outcome: Outcome, uniform: tf.Tensor) -> tf.Tensor:
+        number, exploration = self.clock.steps, self.clock.numbers.exploration
+        self.clock.tick(outcome.ended)
+        transition = self.actor.take(copy, outcome, uniform)
+        self.heads.encoder.watch(transition.observation, number + 1)
+        self.store.add(number, transition, outcome.following)
+        self.learner.sampler.admit(number)
+        return exploration
+
+    def _act(self, observations: Observation, moved: tf.Tensor, uniforms: tf.Tensor) -> None:
+        self.actor.see(observations, moved)
+        self.actor.act(uniforms, due=moved[-1])
 
     def restart(self, settings: Settings, seed: int) -> None:
         """Become a new agent whose settings differ only in `Numbers`, without recompiling."""
         for name, variable in self.variables.items():
             variable.assign(self._untrained[name])
-        self._schedules.load(settings)
-        self.networks.load(self.blueprint.build(seed))
-
-    @property
-    def position(self) -> Position:
-        return Position(*tf.unstack(self._position))
+        self.clock.load(settings)
+        self.heads.load(self.blueprint.build(seed))
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
-        """The whole state, but for the rings of `self.replay`."""
-        groups = {
-            "networks": self.networks.variables,
-            "optimizers": self.learner.variables,
-            "replay": self.replay.variables,
-            "observation": self._observation,
-            "agent": {"position": self._position, "tally": self.tally.open},
+        """The whole state, but for the rings of the store."""
+        parts = {
+            "clock": {"counts": self.clock.counts},
+            "networks": self.heads.variables,
+            "store": self.store.variables,
+            "actor": self.actor.variables,
+            "learner": self.learner.variables,
         }
-        if self._strayed is not None:
-            groups["agent"]["strayed"] = self._strayed
         return {
-            f"{group}/{name}": variable
-            for group, variables in groups.items()
+            f"{part}/{name}": variable
+            for part, variables in parts.items()
             for name, variable in variables.items()
         }
-
-    def begin(self, observation: Observation, noise: tf.Tensor) -> None:
-        """Start from this observation, abandoning any open episode."""
-        self.tally.clear()
-        self.replay.begin(observation, self.position.steps)
-        self._commit(observation, self._choose(observation, noise[0]))
-
-    def observe(self, outcome: Outcome, noise: tf.Tensor, learns: bool | tf.Tensor) -> tf.Tensor:
-        """Take in one step, learn if `learns`, and choose the next action.
-
-        `noise` holds `noise_size` float64 numbers in [0, 1). Returns whether all is still finite.
-        """
-        before, exploration, committed = self._fuse(self._record)(outcome, noise[0], learns)
-        if isinstance(learns, bool):
-            statistics = self._learn(noise[2:]) if learns else self.tally.no_update()
-        else:
-            statistics = tf.cond(learns, lambda: self._learn(noise[2:]), self.tally.no_update)
-        self._fuse(self._act)(outcome, noise[1], committed)
-        finite = self.tally.add(before, exploration, outcome.reward, statistics, outcome.ended)
-        if VECTOR in outcome.observation:
-            finite &= tf.reduce_all(tf.math.is_finite(outcome.observation[VECTOR]))
-        return finite
-
-    def _record(
-        self, outcome: Outcome, uniform: tf.Tensor, learns: bool | tf.Tensor
-    ) -> tuple[Position, tf.Tensor, tf.Tensor]:
-        before, exploration = self.position, self._numbers().exploration
-        ended, learns = tf.cast(outcome.ended, tf.int64), tf.cast(learns, tf.int64)
-        self._position.assign_add(Position(1, ended, learns, 0, 0))
-        self.networks.encoder.watch(self._observation, before.steps + 1)
-        choice = (
-            self._choose(outcome.observation, uniform) if self._commits else tf.zeros(3, "int64")
-        )
-        self.replay.add(before.steps, self._transition(outcome, choice[0]), outcome.following)
-        return before, exploration, choice
-
-    def _act(self, outcome: Outcome, uniform: tf.Tensor, committed: tf.Tensor) -> None:
-        def anew() -> tf.Tensor:
-            return self._choose(outcome.following, uniform)
-
-        choice = tf.cond(outcome.ended, anew, lambda: committed) if self._commits else anew()
-        self._commit(outcome.following, choice)
-
-    def _numbers(self) -> Numbers:
-        return self._schedules.at(*self.position[:2])
-
-    def _choose(self, observation: Observation, uniform: tf.Tensor) -> tf.Tensor:
-        """The next `action`, `held`, and whether that action is not greedy, side by side."""
-        values = self.learner.acting_values({name: x[None] for name, x in observation.items()})
-        level, held = self._numbers().exploration, tf.cast(self.position.held[None], tf.int32)
-        action, held = choose(self._settings.exploration, level, values, held, uniform[None])
-        strayed = tf.cast(values.at(action) < values.max(), tf.int32)
-        return tf.cast(tf.concat([action, held, strayed], axis=0), tf.int64)
-
-    def _commit(self, observation: Observation, choice: tf.Tensor) -> None:
-        for name, variable in self._observation.items():
-            variable.assign(observation[name])
-        self._position.assign(self.position._replace(action=choice[0], held=choice[1]))
-        if self._strayed is not None:
-            self._strayed.assign(choice[2])
-
-    def _transition(self, outcome: Outcome, next_action: tf.Tensor) -> Transition:
-        reward, terminal = outcome.reward, outcome.terminated
-        if self._settings.clip_rewards:
-            reward = tf.clip_by_value(reward, -1, 1)
-        if self._settings.truncation == "terminal":
-            terminal |= outcome.ended
-        return Transition(
-            observation={name: part.read_value() for name, part in self._observation.items()},
-            action=self.position.action,
-            reward=reward,
-            terminal=terminal,
-            ended=outcome.ended,
-            next_observation=outcome.observation,
-            next_action=next_action,
-            strayed=self._strayed,
-        )
-
-    def _sample(self, uniforms: tf.Tensor) -> tuple[tf.Tensor, Batch]:
-        slots = self.replay.choose(self.position.steps, uniforms)
-        return slots, self.replay.batch(slots, self.position.steps, self._numbers().gamma)
-
-    def _learn(self, uniforms: tf.Tensor) -> tf.Tensor:
-        slots, batch = self._fuse(self._sample)(uniforms)
-        priorities = self.replay.priorities
-        importance = priorities.importance(slots, self._numbers().beta) if priorities else 1.0
-        updates = self.learner.learn(batch, importance)
-        acting = updates[self.blueprint.spec.actor]
-        if priorities:
-            priorities.update(slots, acting.errors)
-        mean_q = tf.reduce_mean(ActionValues(acting.outputs, batch.observation.get(MASK)).max())
-        return self.tally.update({name: update.loss for name, update in updates.items()}, mean_q)

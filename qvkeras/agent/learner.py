@@ -1,35 +1,24 @@
-"""One update of every head from one batch, as the spec describes it."""
+"""The Learner: it moves each head's predictions toward its targets, and keeps the copies."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import tensorflow as tf
 
-from qvkeras.agent.exploration import ActionValues, probabilities
-from qvkeras.agent.networks import Networks, Observation
+from qvkeras.agent.clock import Clock
+from qvkeras.agent.heads import Heads
 from qvkeras.agent.optimizers import make_optimizer
-from qvkeras.agent.schedules import Numbers
-from qvkeras.envs.spaces import MASK
-from qvkeras.experience.replay import Batch
-from qvkeras.spec.agent import W_MIXED, AgentSpec
+from qvkeras.agent.targets import Policy, Targets
+from qvkeras.envs.spaces import MASK, Observation
+from qvkeras.experience.sampling import Sampler
+from qvkeras.experience.store import Store, Trajectories
+from qvkeras.rules.losses import LOSSES
+from qvkeras.rules.predictions import OWN_VALUE, Estimates
+from qvkeras.rules.values import ActionValues
+from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.settings import Settings
-from qvkeras.spec.targets import w_mixed
+from qvkeras.xla.control import when
 from qvkeras.xla.fusing import Fuse
-
-LOSSES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
-    "squared": tf.square,
-    "half_squared": lambda error: 0.5 * tf.square(error),
-    "huber": lambda error: tf.where(tf.abs(error) < 1, 0.5 * tf.square(error), tf.abs(error) - 0.5),
-}
-
-
-class Update(NamedTuple):
-    """What one head saw, before its weights moved."""
-
-    loss: tf.Tensor
-    errors: tf.Tensor
-    outputs: tf.Tensor
 
 
 class Learner:
@@ -37,99 +26,133 @@ class Learner:
         self,
         spec: AgentSpec,
         settings: Settings,
-        networks: Networks,
-        numbers: Callable[[], Numbers],
+        store: Store,
+        heads: Heads,
+        clock: Clock,
+        policy: Policy,
         fuse: Fuse,
     ) -> None:
-        self._spec, self._settings = spec, settings
-        self._networks, self._numbers = networks, numbers
+        self._spec, self._settings, self._store = spec, settings, store
+        self._heads, self._clock, self._fuse = heads, clock, fuse
+        self.sampler = Sampler(store, settings)
+        self.targets = Targets(spec, settings, store, heads, clock, policy, fuse)
         self._optimizers = {}
         for name in spec.heads:
             self._optimizers[name] = make_optimizer(settings.optimizer, partial(self._rate, name))
-            self._optimizers[name].build(networks.trainable(name))
-        self._apply = fuse(self._apply_gradients)
+            self._optimizers[name].build(heads.trainable(name))
+        self._no_statistics = tf.zeros(2 + len(spec.heads))
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
-        return {
+        return self.sampler.variables | {
             f"{name}/{index}": variable.value
             for name, optimizer in self._optimizers.items()
             for index, variable in enumerate(optimizer.variables)
         }
 
-    def learn(self, batch: Batch, importance: tf.Tensor | float = 1.0) -> dict[str, Update]:
-        """Update the heads in order. Each update sees the ones before it."""
-        updates = {name: self._update(name, batch, importance) for name in self._spec.order}
+    def step(self, uniforms: tf.Tensor) -> tf.Tensor:
+        """Do what is due after the newest transition.
+
+        Returns the number of updates, then their sums of each head's loss and of the mean max Q.
+        """
+        settings, steps = self._settings, self._clock.steps
+        learn = self._learn_rollout if settings.replay.type == "rollout" else self._learn_batch
+        if self._heads.copies and self._heads.encoder.variables:  # they start from the warm-up's
+            warming_up = tf.cast(steps <= settings.first_update, tf.float32)
+            self._fuse(self._heads.move_copied_scaling)(warming_up)
+        statistics = when(settings.learns_at(steps), lambda: learn(uniforms), self._no_statistics)
+        if self._heads.copies and settings.target_network and settings.target_network.period:
+            when(steps % settings.target_network.period == 0, self._heads.move_copies)
+        return statistics
+
+    def _learn_batch(self, uniforms: tf.Tensor) -> tf.Tensor:
+        """One update. Each head's targets see the updates of the heads before it."""
+        slots, trajectories, weights = self._fuse(self._sample)(uniforms)
+        statistics, errors = self.update(
+            slots, lambda name: self.targets.of(name, trajectories), weights
+        )
+        if self.sampler.priorities:
+            self.sampler.priorities.update(slots, errors)
+        return statistics
+
+    def _learn_rollout(self, uniforms: tf.Tensor) -> tf.Tensor:
+        """Epochs of updates, toward targets that are worked out once beforehand."""
+        steps, slots = self._clock.steps, tf.range(self._store.capacity, dtype=tf.int64)
+        trajectories = self._store.trajectories(slots, self._settings.n_step, steps)
+        targets = {name: self.targets.of(name, trajectories) for name in self._spec.heads}
+        weights = _known(trajectories)
+        batches, due = self.sampler.rollout_batches(steps, uniforms[0])
+
+        def update(done: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            batch = tf.gather(batches, done)
+            statistics, _ = self.update(
+                batch, lambda name: tf.gather(targets[name], batch), tf.gather(weights, batch)
+            )
+            return done + 1, sums + statistics
+
+        first = (tf.zeros_like(due), self._no_statistics)
+        return tf.while_loop(lambda done, _: done < due, update, first)[1]
+
+    def update(
+        self, slots: tf.Tensor, targets_of: Callable[[str], tf.Tensor], weights: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Update the heads in order. Returns the statistics, and the acting head's errors."""
+        observation, action = self._fuse(self._store.before)(slots)
+        updates = {
+            name: self._update_head(name, observation, action, targets_of(name), weights)
+            for name in self._spec.order
+        }
         if self._settings.target_network and self._settings.target_network.tau:
-            self._networks.move_copies(self._numbers().tau)
-        return updates
+            self._heads.move_copies(self._clock.numbers.tau)
+        _, errors, outputs = updates[self._spec.actor]
+        mean_q = tf.reduce_mean(ActionValues(outputs, observation.get(MASK)).max())
+        return tf.stack([1.0, *(updates[name][0] for name in self._spec.heads), mean_q]), errors
 
-    def acting_values(self, observation: Observation) -> ActionValues:
-        return _q(self._networks, self._spec.actor, observation)
+    def _update_head(
+        self,
+        name: str,
+        observation: Observation,
+        action: tf.Tensor,
+        targets: tf.Tensor,
+        weights: tf.Tensor,
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """One step down the gradient. Returns the loss, errors and outputs from before it."""
+        head, penalties = self._spec.heads[name], list[tf.Tensor]()
+        # At w = 0 a blend is left out, or XLA would round otherwise than for the base target.
+        prediction = head.prediction if self._settings.q_weight != 0 else OWN_VALUE
 
-    def policy(self, observation: Observation) -> tf.Tensor:
-        """π(·|s) of the acting head under exploration, for a batch."""
-        level = self._numbers().exploration
-        return probabilities(self._settings.exploration, level, self.acting_values(observation))
+        def q() -> tf.Tensor:
+            return tf.stop_gradient(
+                self._heads.q(self._spec.mixed_with(name), observation).at(action)
+            )
+
+        with tf.GradientTape() as tape:
+            outputs = self._heads.outputs(name, observation, penalties=penalties)
+            own = outputs[:, 0] if head.kind == "v" else ActionValues(outputs).at(action)
+            estimates = Estimates(own, tf.stop_gradient(own), q, self._clock.numbers.q_weight)
+            errors = targets - prediction.compute(estimates)
+            loss = tf.reduce_mean(weights * LOSSES[self._settings.loss](errors))
+            objective = sum(penalties, start=loss)
+        variables = [variable.value for variable in self._heads.trainable(name)]
+        gradients = tape.gradient(objective, variables, unconnected_gradients="zero")
+        self._fuse(self._apply)(name, gradients)
+        return loss, tf.where(weights > 0, errors, 0.0), outputs
+
+    def _sample(self, uniforms: tf.Tensor) -> tuple[tf.Tensor, Trajectories, tf.Tensor]:
+        slots = self.sampler.batch(self._clock.steps, uniforms)
+        trajectories = self._store.trajectories(slots, self._settings.n_step, self._clock.steps)
+        weights = _known(trajectories)
+        if self.sampler.priorities:
+            weights *= self.sampler.priorities.importance(slots, self._clock.numbers.beta)
+        return slots, trajectories, weights
+
+    def _apply(self, name: str, gradients: list[tf.Tensor]) -> None:
+        self._optimizers[name].apply(gradients, self._heads.trainable(name))
 
     def _rate(self, name: str) -> tf.Tensor:
-        return self._numbers().learning_rate * self._spec.heads[name].learning_rate_factor
-
-    def _update(self, name: str, batch: Batch, importance: tf.Tensor | float) -> Update:
-        head, networks = self._spec.heads[name], self._networks
-        target = head.rule.compute(_Step(batch, networks, self._spec.source_of(name), self))
-        # At w = 0 the blend is left out, or XLA would round otherwise than for the base target.
-        mixes = head.target == W_MIXED and self._settings.q_weight != 0
-        if mixes:
-            q = _q(networks, self._spec.mixed_with(name), batch.observation).at(batch.action)
-        penalties: list[tf.Tensor] = []
-        with tf.GradientTape() as tape:
-            outputs = networks.values(name, batch.observation, penalties=penalties)
-            own = outputs[:, 0] if head.kind == "v" else ActionValues(outputs).at(batch.action)
-            prediction = own
-            if mixes:
-                prediction = w_mixed(own, q, self._numbers().q_weight)
-                if head.form == "classical":  # the same error, but all of its gradient reaches V
-                    prediction = tf.stop_gradient(prediction) + (own - tf.stop_gradient(own))
-            errors = target - prediction
-            loss = tf.reduce_mean(importance * LOSSES[self._settings.loss](errors))
-            objective = sum(penalties, start=loss)
-        variables = [variable.value for variable in networks.trainable(name)]
-        self._apply(name, tape.gradient(objective, variables, unconnected_gradients="zero"))
-        return Update(loss, errors, outputs)
-
-    def _apply_gradients(self, name: str, gradients: list[tf.Tensor]) -> None:
-        self._optimizers[name].apply(gradients, self._networks.trainable(name))
+        return self._clock.numbers.learning_rate * self._spec.heads[name].learning_rate_factor
 
 
-class _Step:
-    """The `Step` that targets read: a batch, seen through the head `source`."""
-
-    def __init__(self, batch: Batch, networks: Networks, source: str, learner: Learner) -> None:
-        self._batch, self._networks, self._source, self._learner = batch, networks, source, learner
-        self.reward, self.discount, self.next_action = (
-            batch.reward,
-            batch.discount,
-            batch.next_action,
-        )
-
-    def q(self) -> ActionValues:
-        return _q(self._networks, self._source, self._batch.observation, lagging=True)
-
-    def next_q(self) -> ActionValues:
-        return _q(self._networks, self._source, self._batch.next_observation, lagging=True)
-
-    def next_online_q(self) -> ActionValues:
-        return _q(self._networks, self._source, self._batch.next_observation)
-
-    def next_v(self) -> tf.Tensor:
-        return self._networks.values(self._source, self._batch.next_observation, lagging=True)[:, 0]
-
-    def next_policy(self) -> tf.Tensor:
-        return self._learner.policy(self._batch.next_observation)
-
-
-def _q(
-    networks: Networks, head: str, observation: Observation, *, lagging: bool = False
-) -> ActionValues:
-    return ActionValues(networks.values(head, observation, lagging=lagging), observation.get(MASK))
+def _known(trajectories: Trajectories) -> tf.Tensor:
+    """Nothing is learned from a transition whose next state has no known value."""
+    return tf.cast(~trajectories.unknown[:, 0], tf.float32)

@@ -2,14 +2,17 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from qvkeras.envs import masks
+from qvkeras.envs.boundary import EnvFault, reset_answer
+from qvkeras.envs.copies import LocalCopies
 from qvkeras.envs.spaces import MASK, Leaf, Spaces
-from qvkeras.errors import InputError, describe_exception
+from qvkeras.errors import InputError
 from qvkeras.spec.settings import Network, Settings
 
 MAX_ACTIONS = 10_000
@@ -23,13 +26,37 @@ Keys = tuple[str | int, ...]
 
 
 def describe(env: gym.Env, settings: Settings, *, stacked_frames: bool = False) -> Spaces:
-    """The spaces of `env`. Resets it once, to see whether it gives an action mask."""
+    """The spaces of `env`. Resets it, to see its mask and whether its observation fits."""
+    try:
+        spaces = _spaces(env, settings, stacked_frames)
+        copies = LocalCopies(lambda: env, spaces, settings, 1)
+        copies.open(1)
+        copies.reset([(0, 0)])
+    except EnvFault as fault:
+        raise InputError(fault.message("when it was reset")) from fault
+    return spaces
+
+
+def refuse_running_statistics(env: gym.Env) -> None:
+    """Each copy would scale in its own way, and the export would not scale at all."""
+    while isinstance(env, gym.Wrapper):
+        normalizes = (gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward)
+        if isinstance(env, normalizes) and env.update_running_mean:
+            raise InputError(
+                f"Remove the wrapper {type(env).__name__}: its running statistics would distort "
+                "the scores, and be missing from the export. qvkeras scales by itself, and stores "
+                "that in the export."
+            )
+        env = env.env
+
+
+def _spaces(env: gym.Env, settings: Settings, stacked_frames: bool) -> Spaces:
+    for name in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, name, None), gym.Space):
+            raise InputError(f"The environment needs an {name} from gymnasium.spaces.")
     starts, counts = _action_ranges(env.action_space)
     actions = math.prod(counts)
-    try:
-        observation, info = env.reset(seed=0)
-    except Exception as error:  # the environment is the user's code
-        raise InputError(f"Resetting the environment gave {describe_exception(error)}.") from error
+    _, info = reset_answer(env, 0)
     leaves: list[Leaf] = []
     for path, space in _walk(env.observation_space, ()):
         if len(leaves) == MAX_LEAVES:
@@ -44,37 +71,28 @@ def describe(env: gym.Env, settings: Settings, *, stacked_frames: bool = False) 
             leaves.append(_mask_leaf(path, actions))
         else:
             leaves.append(_leaf(_input_name(path, leaves), path, space, settings.network))
-    mask_in_info = (
-        settings.action_mask and MASK in info and all(leaf.kind != "mask" for leaf in leaves)
-    )
+    looks_further = settings.action_mask and all(leaf.kind != "mask" for leaf in leaves)
+    has_method = env.has_wrapper_attr(masks.METHOD) and callable(env.get_wrapper_attr(masks.METHOD))
+    from_method = looks_further and MASK not in info and has_method
+    mask_in_info = from_method or (looks_further and MASK in info)
     if mask_in_info:
         leaves.append(_mask_leaf((), actions))
+    layout = settings.mask_layout
+    if from_method and layout == "auto":  # that convention joins the dimensions' masks
+        layout = "dimensions"
     spaces = Spaces(
         leaves=tuple(leaves),
         action_starts=starts,
         action_counts=counts,
         action_shape=env.action_space.shape or (),
+        action_dtype=np.dtype(env.action_space.dtype).name,
         mask_in_info=mask_in_info,
+        mask_from_method=from_method,
+        mask_layout=layout,
         stacked_frames=stacked_frames and leaves[0].kind == "image",
     )
     _check_network_fits(spaces, settings.network)
-    _check_observation(spaces, observation, info)
     return spaces
-
-
-def _check_observation(spaces: Spaces, observation: Any, info: Mapping[str, Any]) -> None:
-    try:
-        values = spaces.read(observation, info)
-    except (LookupError, TypeError) as error:
-        raise InputError(
-            f"The environment's observation lacks a part that is expected of it: {error!r}."
-        ) from error
-    for leaf in spaces.leaves:
-        if np.shape(values[leaf.name]) != leaf.shape:
-            raise InputError(
-                f"The environment gave {leaf.name} the shape {np.shape(values[leaf.name])}, where "
-                f"{leaf.shape} is expected. Make its observations and their space agree."
-            )
 
 
 def _action_ranges(space: gym.Space) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -144,7 +162,11 @@ def _leaf(name: str, path: Keys, space: Any, network: Network) -> Leaf:
     dtype = space.dtype.name if space.dtype.name in ("uint8", "bool") else "float32"
     if axes := _image_axes(space.shape, dtype, network):
         peak = 1.0 if binary else float(np.abs(np.array([space.low, space.high], float)).max())
-        return Leaf(**common, kind="image", dtype=dtype, axes=axes, scale=_scale(peak))
+        # A declared bound may be far from the pixels that occur.
+        ranged = network.standardize and not binary and dtype != "bool"
+        return Leaf(
+            **common, kind="image", dtype=dtype, axes=axes, scale=_scale(peak), ranged=ranged
+        )
     return Leaf(**common, kind="continuous", dtype=dtype)
 
 

@@ -10,8 +10,9 @@ from typing import Any
 import gymnasium as gym
 from pydantic import Field, field_validator
 
-from qvkeras.envs import atari
-from qvkeras.errors import InputError, import_extra, suggest
+from qvkeras.envs import atari, minatar
+from qvkeras.envs.global_random import OwnGlobalRandom
+from qvkeras.errors import InputError, suggest
 from qvkeras.spec.model import Model, validate
 
 EnvFactory = Callable[[], gym.Env]
@@ -22,6 +23,7 @@ class EnvSource(Model):
     args: dict[str, Any] = Field({})
     folder: str | None = None  # where the module of a `module:Id` was found
     from_function: bool = False  # then `id` is only a label
+    uses_global_random: bool = False
     factory: EnvFactory | None = Field(None, exclude=True)
 
     @field_validator("args")
@@ -58,7 +60,20 @@ class EnvSource(Model):
         spec = gym.registry.get(_registered_id(self.id, self.folder).rpartition(":")[2])
         return spec is not None and spec.entry_point == atari.ENTRY_POINT
 
+    @property
+    def is_stock(self) -> bool:
+        """Whether it is one of Gymnasium's or ALE's own, whose copies are known to behave."""
+        spec = None if self.from_function else gym.registry.get(self.label)
+        if spec is None or spec.additional_wrappers or not isinstance(spec.entry_point, str):
+            return False
+        return spec.entry_point.startswith(("gymnasium.envs.", "ale_py."))
+
     def make(self, **extra_args: Any) -> gym.Env:
+        if self.uses_global_random:
+            return OwnGlobalRandom(lambda: self._make(extra_args))
+        return self._make(extra_args)
+
+    def _make(self, extra_args: dict[str, Any]) -> gym.Env:
         if self.from_function and self.factory is None:
             raise InputError(
                 f"{self.id} was made by a Python function. Pass that function again as env=, "
@@ -72,17 +87,25 @@ class EnvSource(Model):
                 env = atari.make(self.label, args)
             else:
                 env = gym.make(self.label, disable_env_checker=True, **args)
+                if self.label.startswith(minatar.PREFIX):
+                    env = minatar.ForgetLastAction(env)
         except InputError:
             raise
-        except Exception as error:  # the constructor is the user's code, with the user's arguments
-            raise InputError(f"Cannot make the environment {self.id}: {error}") from error
+        except (
+            Exception,
+            SystemExit,
+        ) as error:  # the constructor is the user's code, with the user's arguments
+            # Gymnasium appends all the arguments, and one may be a password.
+            cause = str(error).partition(" was raised from the environment creator")[0]
+            raise InputError(f"Cannot make the environment {self.id}: {cause}") from error
         if not isinstance(env, gym.Env):
             raise InputError(f"The function must return a gymnasium.Env, not {type(env).__name__}.")
         return env
 
 
 def time_limit(env: gym.Env) -> int | None:
-    return env.spec.max_episode_steps if env.spec else None
+    limits = [env.spec.max_episode_steps if env.spec else None, atari.step_limit(env)]
+    return min(filter(None, limits), default=None)
 
 
 def _registered_id(env_id: str, folder: str | None) -> str:
@@ -90,8 +113,8 @@ def _registered_id(env_id: str, folder: str | None) -> str:
     module, colon, name = env_id.rpartition(":")
     if module:
         _import_module(module, folder)
-    if name.casefold().startswith("minatar/") and "MinAtar/Breakout-v1" not in gym.registry:
-        import_extra("minatar.gym", "minatar").register_envs()
+    if name.casefold().startswith(minatar.PREFIX.casefold()):
+        minatar.register()
     if name in gym.registry:
         return env_id
     atari.register()
@@ -117,7 +140,7 @@ def _import_module(module: str, folder: str | None) -> None:
             sys.path.append(place)
     try:
         importlib.import_module(module)
-    except Exception as error:  # the module is the user's code
+    except (Exception, SystemExit) as error:  # the module is the user's code
         raise InputError(
             f"Cannot import the environment's module {module!r}: {error}. "
             "Name it without .py. It must be installed, or lie in the working folder."

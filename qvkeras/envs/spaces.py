@@ -11,12 +11,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from qvkeras.errors import InputError
+from qvkeras.envs.masks import flat_mask
 from qvkeras.spec.model import Model
 
 VECTOR = "vector"
 MASK = "action_mask"
 LARGE_IMAGE_SIDE = 36  # the least that the Nature CNN takes
+FEW = 64  # up to this many numbers, Python looks at them sooner than NumPy does
+
+Observation = Mapping[str, Any]  # a tensor for each part
+
+
+def all_finite(array: np.ndarray) -> bool:
+    if array.size <= FEW:  # float32 numbers cannot overflow Python's float64 sum
+        return math.isfinite(sum(array.ravel().tolist()))
+    return bool(np.isfinite(array).all())
 
 
 class Leaf(Model):
@@ -29,10 +38,23 @@ class Leaf(Model):
     counts: tuple[int, ...] = ()  # discrete: how many values each element has
     axes: tuple[int, ...] = ()  # image: the order that puts height and width first
     scale: float = 1.0  # image: the factor that brings pixels to at most 1
+    ranged: bool = False  # image: scaled instead by the range that each channel has shown
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @cached_property
+    def is_one_integer(self) -> bool:
+        return self.kind == "discrete" and not self.shape
+
+    @cached_property
+    def whole_range(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest value of each element, unless the leaf is float32."""
+        if self.kind == "discrete":
+            low = np.reshape(self.starts, self.shape)
+            return low, np.asarray(low + np.reshape(self.counts, self.shape) - 1)
+        return np.array(0), np.array(255 if self.dtype == "uint8" else 1)
 
 
 class Spaces(Model):
@@ -40,7 +62,10 @@ class Spaces(Model):
     action_starts: tuple[int, ...]
     action_counts: tuple[int, ...]
     action_shape: tuple[int, ...]  # () for Discrete
-    mask_in_info: bool = False
+    action_dtype: str = "int64"
+    mask_in_info: bool = False  # or anywhere else outside the observation
+    mask_from_method: bool = False  # it comes from `action_masks()`
+    mask_layout: str = "combinations"  # see `masks.flat_mask`
     stacked_frames: bool = False  # the observation is one image: the last few frames, oldest first
 
     @property
@@ -54,6 +79,10 @@ class Spaces(Model):
         table = np.stack(digits, axis=-1) + self.action_starts
         return table.reshape(-1, *self.action_shape).astype(np.int64)
 
+    def random_action(self, random: np.random.Generator, mask: np.ndarray | None) -> Any:
+        legal = self.actions if mask is None else self.actions[mask != 0]
+        return legal[random.integers(len(legal))].tolist()
+
     @property
     def masked(self) -> bool:
         return bool(self.of_kind("mask"))
@@ -62,6 +91,16 @@ class Spaces(Model):
     def has_large_images(self) -> bool:
         sides = [min(leaf.shape[axis] for axis in leaf.axes[:2]) for leaf in self.of_kind("image")]
         return max(sides, default=0) >= LARGE_IMAGE_SIDE
+
+    def fits(self, other: "Spaces") -> bool:
+        """Whether a network for one can serve the other."""
+        fields: Any = {
+            "leaves": {
+                "__all__": {"name", "path", "kind", "shape", "dtype", "starts", "counts", "axes"}
+            },
+            **dict.fromkeys(("action_starts", "action_counts", "action_shape"), True),
+        }
+        return self.model_dump(include=fields) == other.model_dump(include=fields)
 
     def of_kind(self, *kinds: str) -> list[Leaf]:
         """Leaves grouped by kind, in the order of `kinds`."""
@@ -84,27 +123,22 @@ class Spaces(Model):
             parts[leaf.name] = (leaf.shape, "float32" if leaf.dtype == "float32" else "uint8")
         return parts
 
-    def read(self, observation: Any, info: Mapping[str, Any]) -> dict[str, Any]:
-        """Each leaf's value by name, as the environment gave it."""
-        values = {}
-        for leaf in self.leaves:
-            if leaf.kind == "mask" and self.mask_in_info:
-                values[MASK] = self._flat_mask(info.get(MASK))
-                continue
-            value = observation
-            for key in leaf.path:
-                value = value[key]
-            values[leaf.name] = value
-        return values
+    @property
+    def images(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        return {name: part for name, part in self.parts.items() if name not in (VECTOR, MASK)}
 
-    def _flat_mask(self, mask: Any) -> Any:
-        if mask is None:  # a step that gives no mask forbids nothing
-            return np.ones(self.action_count, bool)
-        if self.action_shape and isinstance(mask, tuple):  # Gymnasium's form: one mask a dimension
-            return np.all(np.meshgrid(*mask, indexing="ij"), axis=0).ravel()
-        if np.size(mask) != self.action_count:
-            raise InputError(
-                f"The action_mask has {np.size(mask)} entries for {self.action_count} actions. "
-                "Mend it, or ignore it with --set action_mask=false."
-            )
-        return np.ravel(mask)
+    @property
+    def flat_leaves(self) -> list[Leaf]:
+        """Those that lie side by side in the vector, and then the mask."""
+        return self.of_kind("continuous", "discrete", "mask")
+
+    @property
+    def flat_size(self) -> int:
+        return sum(leaf.size for leaf in self.flat_leaves)
+
+    @cached_property
+    def mask_leaf(self) -> Leaf:
+        return self.of_kind("mask")[0]
+
+    def flat_mask(self, mask: Any) -> np.ndarray:
+        return flat_mask(mask, self.action_counts, self.mask_layout)

@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from qvkeras.agent.exploration import draw
+from qvkeras.rules.exploration import draw
 
 FAN_OUT = 16
 FLOOR = 1e-6  # keeps every transition reachable

@@ -6,7 +6,6 @@ import numpy as np
 
 from qvkeras.envs.spaces import MASK, Spaces
 from qvkeras.errors import RunFailed
-from qvkeras.exports.inputs import whole_range
 from qvkeras.networks.weights import Weights
 from qvkeras.training.play import Arrays, Predict
 
@@ -22,10 +21,14 @@ def probes(spaces: Spaces, weights: Weights, count: int = PROBES) -> Arrays:
     inputs = {
         leaf.name: random.standard_normal((count, *leaf.shape)) / leaf.scale
         if leaf.dtype == "float32"
-        else random.integers(*whole_range(leaf), (count, *leaf.shape), endpoint=True)
+        else random.integers(*leaf.whole_range, (count, *leaf.shape), endpoint=True)
         for leaf in spaces.leaves
     }
-    if statistics := weights.get("encoder"):
+    size, scalers = (
+        sum(leaf.size for leaf in spaces.of_kind("continuous")),
+        weights.get("encoder", []),
+    )
+    if statistics := [array for array in scalers if array.size == size][:2]:  # images have theirs
         start = 0
         for leaf in spaces.of_kind("continuous"):
             mean, variance = (x[start : start + leaf.size].reshape(leaf.shape) for x in statistics)

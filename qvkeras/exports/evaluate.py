@@ -1,5 +1,6 @@
 """Scoring a trained policy on the real environment."""
 
+import logging
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -7,19 +8,26 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from qvkeras.envs.copies import LocalCopies
 from qvkeras.envs.describe import describe
+from qvkeras.envs.probe import explain, probe
 from qvkeras.envs.source import EnvFactory, EnvSource, time_limit
+from qvkeras.envs.spaces import Spaces
+from qvkeras.envs.workers import check_worker_count, copies_of
 from qvkeras.errors import InputError
 from qvkeras.exports.card import Card
 from qvkeras.exports.card_env import env_of_card
 from qvkeras.exports.policy import Policy, Stored, find
 from qvkeras.exports.video import MAX_FRAMES, check_video_path, drawing_offscreen, filming
 from qvkeras.runs.config import ENDLESS_EPISODE_CAP
+from qvkeras.runs.seeds import MAX_SEED
 from qvkeras.spec.registry import PathLike
-from qvkeras.training.play import GymnasiumPlayer, check_separate
-from qvkeras.training.seeds import MAX_SEED
+from qvkeras.spec.settings import Settings
+from qvkeras.training.play import SIDE_BY_SIDE, GymnasiumPlayer
 
 MAX_EPISODES = 1_000_000
+
+log = logging.getLogger(__name__)
 
 
 class Evaluation(NamedTuple):
@@ -27,6 +35,9 @@ class Evaluation(NamedTuple):
 
     policy: Policy | Stored
     source: EnvSource
+    spaces: Spaces
+    settings: Settings
+    env_workers: int
     seeds: range
     cap: int
     video: Path | None
@@ -34,17 +45,13 @@ class Evaluation(NamedTuple):
     def play(self) -> dict[str, Any]:
         policy = self.policy.load() if isinstance(self.policy, Stored) else self.policy
         if self.video is not None:
-            with (
-                drawing_offscreen(),
-                self.source.make(render_mode="rgb_array") as env,
-                filming(env, self.video) as shoot,
-            ):
-                player = _player(policy, lambda: env, min(self.cap, MAX_FRAMES - 1))
-                player.each_step = shoot
-                player.play(self.seeds[:1])
-                shoot()
-        with closing(_player(policy, self.source.make, self.cap)) as player:
-            played = player.play(self.seeds)
+            self._film(policy, self.video)
+        width = 1 if self.settings.single_env else SIDE_BY_SIDE
+        copies = copies_of(self.source, self.spaces, self.settings, width, self.env_workers)
+        with closing(copies):
+            played = GymnasiumPlayer(copies, policy.predict, self.settings, self.cap).play(
+                self.seeds
+            )
         return {
             "env": self.source.id,
             "episodes": len(self.seeds),
@@ -53,38 +60,60 @@ class Evaluation(NamedTuple):
             **played.score(),
         }
 
+    def _film(self, policy: Policy, path: Path) -> None:
+        with (
+            drawing_offscreen(),
+            self.source.make(render_mode="rgb_array") as env,
+            filming(env, path) as shoot,
+        ):
+            copies = LocalCopies(lambda: env, self.spaces, self.settings, 1)
+            player = GymnasiumPlayer(
+                copies, policy.predict, self.settings, min(self.cap, MAX_FRAMES - 1)
+            )
+            player.before_step = shoot
+            player.play(self.seeds[:1])
+            shoot()
+
 
 def evaluate(
     policy: Policy | PathLike,
     env: str | EnvFactory | None = None,
     *,
     episodes: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     env_args: Mapping[str, Any] | None = None,
     max_steps: int | None = None,
     video: PathLike | None = None,
+    single_env: bool = False,
+    env_workers: int = 1,
 ) -> dict[str, Any]:
     """Play greedy episodes, seeded `seed`, `seed + 1`, and so on. `video` films the first.
 
     With no options, this repeats the final score of the run that made the policy.
     """
-    return plan_evaluation(policy, env, episodes, seed, env_args, max_steps, video).play()
+    return plan_evaluation(
+        policy, env, episodes, seed, env_args, max_steps, video, single_env, env_workers
+    ).play()
 
 
 def plan_evaluation(
     policy: Policy | PathLike,
     env: str | EnvFactory | None,
     episodes: int | None,
-    seed: int,
+    seed: int | None,
     env_args: Mapping[str, Any] | None,
     max_steps: int | None,
     video: PathLike | None,
+    single_env: bool,
+    env_workers: int,
 ) -> Evaluation:
+    check_worker_count(env_workers)
     if video is not None:
         check_video_path(Path(video))
     found = policy if isinstance(policy, Policy) else find(policy)
     card = found.card
     episodes = card.settings.evaluation.final_episodes if episodes is None else episodes
+    seed = card.settings.evaluation.first_final_seed if seed is None else seed
     if not 1 <= episodes <= MAX_EPISODES or not 0 <= seed <= MAX_SEED:
         raise InputError(f"episodes must be 1 to {MAX_EPISODES:,}, and seed 0 to {MAX_SEED:,}.")
     if max_steps is not None and max_steps < 1:
@@ -93,25 +122,33 @@ def plan_evaluation(
         source = EnvSource.of(env, env_args)
     else:
         source = env_of_card(card, found.path, env_args or {})
-    with source.make() as probe:
-        _check_same_spaces(card, source, probe)
-        if source.from_function:
-            check_separate(source.make, probe)
-        if video is not None and "rgb_array" not in probe.metadata.get("render_modes", ()):
+    with source.make() as made:
+        spaces, settings = _fitting_spaces(card, source, made)
+        if video is not None and "rgb_array" not in made.metadata.get("render_modes", ()):
             raise InputError(f"{source.id} cannot be filmed: its render_modes lack 'rgb_array'.")
-        limit = card.settings.evaluation.max_steps or time_limit(probe) or ENDLESS_EPISODE_CAP
-    seeds = range(seed, seed + episodes)
-    return Evaluation(found, source, seeds, max_steps or limit, Path(video) if video else None)
+        limit = settings.evaluation.max_steps or time_limit(made) or ENDLESS_EPISODE_CAP
+    settings = settings.model_copy(update={"single_env": single_env or settings.single_env})
+    obstacle, uses_global_random = probe(source, spaces, settings, count=2)
+    source = source.model_copy(update={"uses_global_random": uses_global_random})
+    if obstacle:
+        log.warning(explain(obstacle, source.id))
+        settings = settings.model_copy(update={"single_env": True})
+    seeds, film = range(seed, seed + episodes), Path(video) if video else None
+    return Evaluation(found, source, spaces, settings, env_workers, seeds, max_steps or limit, film)
 
 
-def _player(policy: Policy, make_env: EnvFactory, cap: int) -> GymnasiumPlayer:
-    return GymnasiumPlayer(make_env, policy.predict, policy.card.spaces, policy.card.settings, cap)
-
-
-def _check_same_spaces(card: Card, source: EnvSource, env: gym.Env) -> None:
-    found = describe(env, card.settings, stacked_frames=card.spaces.stacked_frames)
-    if found.model_dump() != card.spaces.model_dump():
+def _fitting_spaces(card: Card, source: EnvSource, env: gym.Env) -> tuple[Spaces, Settings]:
+    """The environment's spaces, which must be the policy's, and the settings to read them by."""
+    trained, settings = card.spaces, card.settings
+    if settings.mask_layout == "auto":
+        settings = settings.model_copy(update={"mask_layout": trained.mask_layout})
+    found = describe(env, settings, stacked_frames=trained.stacked_frames)
+    if found.mask_from_method and not trained.masked:  # as in the runs of format 1
+        settings = settings.model_copy(update={"action_mask": False})
+        found = describe(env, settings, stacked_frames=trained.stacked_frames)
+    if not found.fits(trained):
         raise InputError(
             f"{source.id} has other observations or actions than {card.env.id}, "
             "which this policy was trained on."
         )
+    return found, settings

@@ -13,7 +13,6 @@ import tensorflow as tf
 from keras import ops
 
 from qvkeras.envs.spaces import MASK, Spaces
-from qvkeras.exports.inputs import whole_range
 from qvkeras.networks.encoder import Symbolic, flatten, join
 
 NO_ACTION = -(2**31)  # far below any space's start, and no valid index from the end either
@@ -54,7 +53,7 @@ def _sound_rows(inputs: Named, outputs: Named, spaces: Spaces) -> Symbolic:
     tests = [ops.less_equal(ops.abs(join([flatten(x) for x in floats])), _LARGEST)]
     for leaf in spaces.of_kind("discrete", "mask"):
         values = flatten(inputs[leaf.name])
-        low, high = (limit.ravel().astype(leaf.dtype) for limit in whole_range(leaf))
+        low, high = (limit.ravel().astype(leaf.dtype) for limit in leaf.whole_range)
         tests.append(ops.logical_and(ops.greater_equal(values, low), ops.less_equal(values, high)))
     rows = [ops.all(test, axis=1) for test in tests]
     if spaces.masked:

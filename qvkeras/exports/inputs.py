@@ -1,30 +1,13 @@
 """Checking what a policy is given, from Python and over HTTP alike."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from qvkeras.envs.spaces import MASK, Leaf, Spaces
+from qvkeras.envs.spaces import FEW, MASK, Leaf, Spaces, all_finite
 from qvkeras.errors import InputError
 from qvkeras.training.play import Arrays
-
-FEW = 64  # up to this many numbers, Python looks at them sooner than NumPy does
-
-
-def all_finite(array: np.ndarray) -> bool:
-    if array.size <= FEW:  # float32 numbers cannot overflow Python's float64 sum
-        return math.isfinite(sum(array.ravel().tolist()))
-    return bool(np.isfinite(array).all())
-
-
-def whole_range(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and the highest value of each element of a leaf that is not float32."""
-    if leaf.kind == "discrete":
-        low = np.reshape(leaf.starts, leaf.shape)
-        return low, np.asarray(low + np.reshape(leaf.counts, leaf.shape) - 1)
-    return np.array(0), np.array(255 if leaf.dtype == "uint8" else 1)
 
 
 class Inputs:
@@ -86,9 +69,9 @@ class Inputs:
         if batched or not (self._spaces.mask_in_info and self._spaces.action_shape):
             return mask
         try:  # a mask for MultiDiscrete actions comes in several forms
-            return self._spaces.read(observation, {MASK: mask})[MASK]
-        except (TypeError, ValueError):
-            return mask  # its checker names the fault
+            return self._spaces.flat_mask(mask)
+        except ValueError as error:
+            raise InputError(f"The action_mask cannot be read: {error}.") from None
 
     def _is_list_of_trees(self, observation: Any) -> bool:
         if not self._first.path or not isinstance(observation, list | np.ndarray):
@@ -120,8 +103,8 @@ class Inputs:
 class _Checker:
     def __init__(self, leaf: Leaf) -> None:
         self._name, self._shape, self._dtype = leaf.name, leaf.shape, np.dtype(leaf.dtype)
-        self._range = None if leaf.dtype == "float32" else whole_range(leaf)
-        low, high = whole_range(leaf)
+        self._range = None if leaf.dtype == "float32" else leaf.whole_range
+        low, high = leaf.whole_range
         self._always_fits = (int(low.max()), int(high.min()))  # whichever element it is
         self._any_value_fits = leaf.dtype in ("uint8", "bool")
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qvkeras.envs.spaces import MASK
+from qvkeras.envs.spaces import MASK, all_finite
 from qvkeras.errors import InputError
 from qvkeras.exports import formats
 from qvkeras.exports.card import CARD_FILE, RUN, Card
-from qvkeras.exports.inputs import Inputs, all_finite
+from qvkeras.exports.inputs import Inputs
 from qvkeras.exports.runtimes import LiteRT, OnnxRuntime, Runtime
 from qvkeras.exports.versions import versions_in
 from qvkeras.runs.folder import RunFolder
@@ -30,9 +30,10 @@ class Policy:
         """The best legal action, ready for `env.step`. A batch of observations gives an array."""
         inputs, batched = self._inputs.of_observation(observation, action_mask)
         actions = self._run(inputs)["action"]
-        if batched:
-            return actions
-        return actions.item() if actions.ndim == 1 else actions[0]
+        if actions.ndim == 1:
+            return actions if batched else actions.item()
+        actions = actions.astype(self.card.spaces.action_dtype)
+        return actions if batched else actions[0]
 
     def q_values(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         """The value of every action, legal or not. A batch gives a row for each observation."""

@@ -11,6 +11,7 @@ from qvkeras.envs.spaces import MASK, VECTOR, Leaf, Spaces
 from qvkeras.spec.settings import Network
 
 STANDARD_LIMIT = 10.0  # standardized inputs are clipped here
+SCALER_PREFIX = "scale_"  # a layer that scales a part is named after it
 
 Symbolic = Any
 
@@ -41,9 +42,7 @@ def _encode_vector(vector: Symbolic, spaces: Spaces, network: Network) -> Symbol
     if offset:
         continuous = vector[:, :offset]
         if network.standardize:
-            # Only ever called in inference mode. The agent keeps its statistics.
-            scaler = layers.BatchNormalization(center=False, scale=False, epsilon=1e-12)
-            continuous = ops.clip(scaler(continuous), -STANDARD_LIMIT, STANDARD_LIMIT)
+            continuous = _scaled(continuous, VECTOR)
         columns.append(continuous)
     starts = [start for leaf in spaces.of_kind("discrete") for start in leaf.starts]
     counts = [count for leaf in spaces.of_kind("discrete") for count in leaf.counts]
@@ -64,4 +63,13 @@ def _encode_image(image: Symbolic, leaf: Leaf) -> Symbolic:
     height, width, *channels = (leaf.shape[axis] for axis in leaf.axes)
     image = ops.transpose(image, (0, *(axis + 1 for axis in leaf.axes)))
     image = ops.reshape(image, (-1, height, width, math.prod(channels)))
-    return ops.cast(image, "float32") * leaf.scale
+    image = ops.cast(image, "float32")
+    return _scaled(image, leaf.name) if leaf.ranged else image * leaf.scale
+
+
+def _scaled(x: Symbolic, part: str) -> Symbolic:
+    """Only ever called in inference mode. The agent keeps the statistics: see `agent.scaling`."""
+    scaler = layers.BatchNormalization(
+        center=False, scale=False, epsilon=1e-12, name=SCALER_PREFIX + part
+    )
+    return ops.clip(scaler(x), -STANDARD_LIMIT, STANDARD_LIMIT)

@@ -8,9 +8,9 @@ from pydantic import Field, model_validator
 from qvkeras.reports.metrics import METRICS, default_metrics
 from qvkeras.runs.config import RunConfig
 from qvkeras.runs.identity import cell_name
+from qvkeras.runs.seeds import MAX_SEED
 from qvkeras.spec.model import NUMERIC, Model, Number, Problem, choice
 from qvkeras.spec.settings import Unit
-from qvkeras.training.seeds import MAX_SEED
 
 MAX_RUNS = 10_000
 

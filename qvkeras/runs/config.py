@@ -6,22 +6,26 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from qvkeras.envs.describe import describe
+from qvkeras.envs import minatar
+from qvkeras.envs.describe import describe, refuse_running_statistics
+from qvkeras.envs.probe import Obstacle, Verdict, probe
 from qvkeras.envs.source import EnvFactory, EnvSource, time_limit
 from qvkeras.envs.spaces import Spaces
 from qvkeras.errors import InputError
 from qvkeras.files import slug
-from qvkeras.runs.code import code_digest
+from qvkeras.runs.code import code_digest, reload_if_edited
+from qvkeras.runs.seeds import MAX_SEED
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.layering import Layer
 from qvkeras.spec.model import NUMERIC, Model, Number, choice, fold, validate
 from qvkeras.spec.registry import Reference, Registry
-from qvkeras.spec.settings import Settings
-from qvkeras.training.seeds import MAX_SEED
+from qvkeras.spec.settings import AUTO, Settings
 
 FORMAT_VERSION = 1
 ENDLESS_EPISODE_CAP = 10_000
 LARGE_MLP = 500_000  # weights
+# `num_envs` auto takes a copy for each of these in the budget, so that each sees many episodes.
+MAX_AUTO_COPIES, STEPS_A_COPY, TIME_LIMITS_A_COPY, EPISODES_A_COPY = 8, 10_000, 10, 50
 ENGINES = ("auto", "compiled", "gymnasium")
 DEVICES = ("auto", "cpu", "gpu")
 
@@ -38,6 +42,8 @@ class RunConfig(Model):
     stop_at: Number | None
     solved_at: Number | None  # the environment's own threshold
     episode_cap: int  # evaluation cuts episodes here
+    time_limit: int | None = None
+    obstacle: Obstacle | None = None  # why the probe turned `single_env` on
     settings: Settings
     spaces: Spaces
     own_trunk: dict[str, Any] | None = None  # a serialized Keras layer
@@ -70,24 +76,28 @@ def plan_run(
     engine: str = "auto",
     device: str = "auto",
     registry: Registry | None = None,
+    verdicts: dict[str, Verdict] | None = None,
 ) -> RunConfig:
-    """Resolve and check a request. It writes nothing."""
+    """Resolve and check a request. It writes nothing. `verdicts` keeps probes for later plans."""
     if steps is not None and episodes is not None:
         raise InputError("Give the budget as either steps or episodes, not both.")
     registry = registry or Registry()
     spec = agent if isinstance(agent, AgentSpec) else registry.agent(agent)
+    reload_if_edited(env)
     source = EnvSource.of(env, env_args)
     # Raw memory is a vector, which the settings for images do not suit.
     frames = source.is_atari and source.args.get("obs_type") != "ram"
     overrides = [Layer("settings", settings or {}), budget_layer(steps, episodes)]
-    if source.label.startswith("MinAtar/"):  # 10×10×10 would be ambiguous
+    if source.label.startswith(minatar.PREFIX):  # 10×10×10 would be ambiguous
         overrides.insert(0, Layer("MinAtar", {"network.channels": "last"}))
-    resolved = registry.settings(spec, preset or ("atari" if frames else "default"), overrides)
-    with source.make() as probe:
-        spaces = describe(probe, resolved, stacked_frames=frames)
-        limit = time_limit(probe)
-        solved_at = probe.spec.reward_threshold if probe.spec else None
-    _check_an_update_runs(resolved, limit)
+    preset = preset or spec.preset or ("atari" if frames else "default")
+    resolved = registry.settings(spec, preset, overrides)
+    with source.make() as made:
+        refuse_running_statistics(made)
+        spaces = describe(made, resolved, stacked_frames=frames)
+        limit = time_limit(made)
+        solved_at = made.spec.reward_threshold if made.spec else None
+    resolved = _with_settled_copies(resolved, limit)
     if isinstance(stop_at, str) and fold(stop_at) == "solved":
         if solved_at is None:
             raise InputError(f"{source.id} has no reward_threshold. Give stop-at as a number.")
@@ -103,12 +113,29 @@ def plan_run(
         "stop_at": stop_at,
         "solved_at": solved_at,
         "episode_cap": resolved.evaluation.max_steps or limit or ENDLESS_EPISODE_CAP,
+        "time_limit": limit,
         "settings": resolved,
         "spaces": spaces,
         "versions": library_versions(),
         "code": [code_digest(source)],
     }
-    return validate(RunConfig, config, "")
+    planned = probed(validate(RunConfig, config, ""), verdicts)
+    _check_an_update_runs(planned.settings, limit)
+    return planned
+
+
+def probed(config: RunConfig, verdicts: dict[str, Verdict] | None = None) -> RunConfig:
+    """The config, with one copy unless the probe finds many to be safe."""
+    source, settings, verdicts = config.env, config.settings, {} if verdicts is None else verdicts
+    count = settings.copies + 1  # evaluation takes more only if it can
+    key = f"{source!r}, {count}, {settings.single_env}"
+    if key not in verdicts:
+        verdicts[key] = probe(source, config.spaces, settings, count)
+    obstacle, uses_global_random = verdicts[key]
+    if obstacle:
+        settings = settings.model_copy(update={"num_envs": 1, "single_env": True})
+    source = source.model_copy(update={"uses_global_random": uses_global_random})
+    return config.model_copy(update={"env": source, "settings": settings, "obstacle": obstacle})
 
 
 def budget_layer(steps: int | None, episodes: int | None) -> Layer:
@@ -119,6 +146,20 @@ def budget_layer(steps: int | None, episodes: int | None) -> Layer:
 def library_versions() -> dict[str, str]:
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
     return {name: library.version for name, library in found.items() if library}
+
+
+def _with_settled_copies(settings: Settings, time_limit: int | None) -> Settings:
+    if settings.single_env:
+        return settings.model_copy(update={"num_envs": 1})
+    if settings.num_envs != AUTO:
+        return settings
+    if settings.steps:
+        copies = settings.steps // max(STEPS_A_COPY, TIME_LIMITS_A_COPY * (time_limit or 0))
+    else:
+        copies = (settings.episodes or 0) // EPISODES_A_COPY
+    if settings.replay.remembers:
+        copies = min(copies, settings.replay.capacity // settings.n_step)
+    return settings.model_copy(update={"num_envs": max(1, min(copies, MAX_AUTO_COPIES))})
 
 
 def _check_an_update_runs(settings: Settings, time_limit: int | None) -> None:

@@ -51,7 +51,9 @@ class RunFolder:
         # What a run that was killed before its config was written may leave behind.
         debris = (".lock", ".origin.json", "..origin.json.partial", ".config.json.partial")
         if self.path.is_dir() and any(entry.name not in debris for entry in self.path.iterdir()):
-            mend = f", or go on with: qvkeras resume {self.path}" * self.config_file.exists()
+            mend = (
+                f", or go on with: qvkeras resume {self.path}" if self.config_file.exists() else ""
+            )
             raise InputError(f"{self.path} is not empty. Choose another folder{mend}")
 
     @contextmanager

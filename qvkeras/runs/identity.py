@@ -11,7 +11,7 @@ _WITHOUT_EFFECT: Any = {
     "versions": True,
     "agent": {"description", "settings"},  # the agent's settings are in the resolved ones
     "env": {"folder"},
-    "settings": {"checkpoint_seconds"},
+    "settings": {"checkpoint_seconds", "env_timeout_seconds"},
 }
 
 

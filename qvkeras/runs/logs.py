@@ -7,10 +7,11 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import tensorflow as tf
 
-from qvkeras.training.events import Evaluated, Event, Progress, Row
+Row = dict[str, Any]
 
 
 class CsvLog:
@@ -46,16 +47,10 @@ class TensorBoardLog:
         start = tf.compat.v1.SessionLog(status=tf.compat.v1.SessionLog.START)
         self._write(step=step + 1, session_log=start)
 
-    def record(self, event: Event) -> None:
-        if isinstance(event, Progress) and event.finished:
-            self._scalars("train", event.finished)
-        elif isinstance(event, Evaluated):
-            self._scalars("evaluation", [event.row])
-
     def close(self) -> None:
         self._writer.close()
 
-    def _scalars(self, group: str, rows: Sequence[Mapping[str, float | None]]) -> None:
+    def scalars(self, group: str, rows: Sequence[Mapping[str, float | None]]) -> None:
         summary = tf.compat.v1.Summary()
         for column in rows[0].keys() - {"step"}:
             if values := [value for row in rows if (value := row[column]) is not None]:

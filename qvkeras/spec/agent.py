@@ -5,8 +5,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from qvkeras.errors import suggest
+from qvkeras.rules.predictions import OWN_VALUE, W_MIXED_FORMS, Prediction
+from qvkeras.rules.targets import TARGETS, Target
 from qvkeras.spec.model import NUMERIC, Location, Model, Name, Problem, choice
-from qvkeras.spec.targets import TARGETS, Target
 
 MAX_HEADS = 8
 W_MIXED = "w_mixed"
@@ -29,7 +30,7 @@ class Head(Model):
         None, description="w_mixed only: the target that the blend is moved toward."
     )
     mix_with: str | None = Field(None, description="w_mixed only: the Q head in the blend.")
-    form: Annotated[str, choice("loss", "classical")] | None = Field(
+    form: Annotated[str, choice(*W_MIXED_FORMS)] | None = Field(
         None, description="w_mixed only: classical drops the factor 1 - w from the step."
     )
 
@@ -42,9 +43,17 @@ class Head(Model):
     def rule(self) -> Target:
         return TARGETS[self.base or self.target]
 
+    @property
+    def is_mixed(self) -> bool:
+        return self.target == W_MIXED
+
+    @property
+    def prediction(self) -> Prediction:
+        return W_MIXED_FORMS[self.form or "loss"] if self.is_mixed else OWN_VALUE
+
     @model_validator(mode="after")
     def _check_fields_fit(self) -> Self:
-        mixed = self.target == W_MIXED
+        mixed = self.is_mixed
         if mixed and self.base is None:
             raise Problem(("base",), f"w_mixed needs a base target. {suggest('', TARGETS)}")
         for field in ("base", "mix_with", "form"):
@@ -52,8 +61,8 @@ class Head(Model):
                 raise Problem((field,), "belongs to the target w_mixed only. Remove it.")
         if self.aggregation and self.type != "dueling":
             raise Problem(("aggregation",), "belongs to dueling heads only. Remove it.")
-        if self.kind == "q" and (mixed or self.rule.for_v_only):
-            fitting = [name for name, target in TARGETS.items() if not target.for_v_only]
+        if self.kind == "q" and (mixed or self.rule.same_state):
+            fitting = [name for name, target in TARGETS.items() if not target.same_state]
             raise Problem(("target",), f"{self.target} is for V heads only. {suggest('', fitting)}")
         return self
 
@@ -66,6 +75,7 @@ class AgentSpec(Model):
     heads: dict[HeadName, Head] = Field(min_length=1, max_length=MAX_HEADS)
     update_order: tuple[str, ...] | None = Field(None, description="Default: V heads, then Q.")
     act_with: str | None = Field(None, description="Default: the only Q or dueling head.")
+    preset: Name | None = Field(None, description="The preset to use where the user names none.")
     settings: dict[str, Any] = Field({}, description="Settings that belong to this agent.")
 
     @property
@@ -88,6 +98,16 @@ class AgentSpec(Model):
     def source_of(self, name: str) -> str:
         head = self.heads[name]
         return self._pick(head.source, head.rule.reads, ("heads", name, "from"))
+
+    def continuation(self, name: str) -> tuple[str, bool]:
+        """The head whose return at the next step is a sample of this head's bootstrap.
+
+        Also whether that holds after any action, or only after a greedy one.
+        """
+        source = self.source_of(name)
+        if self.heads[source].rule.same_state:  # it only mirrors the best value of a third head
+            return self.source_of(source), False
+        return source, self.heads[name].rule.on_policy
 
     def mixed_with(self, name: str) -> str:
         return self._pick(self.heads[name].mix_with, "q", ("heads", name, "mix_with"))
@@ -117,7 +137,7 @@ class AgentSpec(Model):
             raise Problem(("update_order",), f"must list each once: {', '.join(self.heads)}.")
         for name, head in self.heads.items():
             source = self.source_of(name)
-            if head.target == W_MIXED:
+            if head.is_mixed:
                 self.mixed_with(name)
             if head.rule.needs_copy and not self.heads[source].target_network:
                 raise Problem(

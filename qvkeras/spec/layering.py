@@ -9,7 +9,7 @@ from qvkeras.spec.model import Location, fold, validate
 from qvkeras.spec.settings import Settings
 
 # Setting one key of a pair withdraws the other from earlier layers.
-_PAIRS = [("steps", "episodes"), ("tau", "period"), ("over", "decay")]
+_PAIRS = [("steps", "episodes"), ("tau", "period"), ("over", "decay"), ("n_step", "trace_lambda")]
 _ALTERNATIVE = dict(_PAIRS) | {second: first for first, second in _PAIRS}
 
 
@@ -27,7 +27,7 @@ def layer_settings(layers: Sequence[Layer]) -> Settings:
 
         return max(reversed(layers), key=reach).source
 
-    return validate(Settings, merge_layers(layers), blame)
+    return validate(Settings, merge_layers(layers), blame).with_whole_trace()
 
 
 def merge_layers(layers: Sequence[Layer]) -> Document:

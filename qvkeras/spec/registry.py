@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from qvkeras.errors import InputError, suggest
-from qvkeras.spec.agent import W_MIXED, AgentSpec
+from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.documents import Document, check_depth, read_document
 from qvkeras.spec.layering import Layer, layer_settings, merge_layers
 from qvkeras.spec.model import fold, validate
@@ -91,7 +91,8 @@ class Registry:
             if not isinstance(section, Mapping):
                 raise InputError(f"{source}: {WITHOUT_REPLAY}: must be an object with keys.")
             layers.append(Layer(source, _without(values, "description", WITHOUT_REPLAY)))
-            layers += [Layer(f"{source}: {WITHOUT_REPLAY}", section)] * without_replay
+            if without_replay:
+                layers.append(Layer(f"{source}: {WITHOUT_REPLAY}", section))
         return layers
 
     def settings(
@@ -160,7 +161,7 @@ def _extend_agent(parent: Document, child: Mapping[str, Any]) -> Document:
 
 def _check_q_weight(spec: AgentSpec, settings: Settings) -> None:
     for name, head in spec.heads.items():
-        frozen = head.target == W_MIXED and head.form != "classical"
+        frozen = head.is_mixed and head.form != "classical"
         if frozen and extremes(settings.q_weight)[1] == 1:
             raise InputError(
                 f"q_weight: at 1, the head {name!r} of {spec.name} has no gradient. "

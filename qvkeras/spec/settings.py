@@ -4,6 +4,7 @@ Tuned values live in the presets. A default here only ever means "this feature i
 stored run keeps its meaning when a setting is added.
 """
 
+import math
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
@@ -14,6 +15,10 @@ from qvkeras.spec.model import NUMERIC, Count, Fraction, Model, Number, Positive
 MAX_LAYERS = 16
 MAX_UNITS = 4096
 MAX_PARAMETERS = 50_000_000
+MAX_COPIES = 1024
+MAX_RETURN_STEPS = 256
+NEGLIGIBLE_WEIGHT = 0.01  # a λ-return is followed until no more than this is left of it
+AUTO = "auto"
 
 Unit = Annotated[str, choice("steps", "episodes")]
 
@@ -113,10 +118,20 @@ class Optimizer(Model):
 
 
 class Replay(Model):
-    type: Annotated[str, choice("uniform", "prioritized", "none")] = "uniform"
+    type: Annotated[str, choice("uniform", "prioritized", "rollout", "none")] = "uniform"
     capacity: Positive = Field(description="In transitions.")
     alpha: Fraction = Field(0.6, description="Prioritized: 0 samples evenly, 1 by the error.")
     beta: Scheduled = Field(0.5, description="Prioritized: 1 corrects the sampling bias fully.")
+    rollout_steps: Annotated[int, Field(ge=1, le=4096), NUMERIC] = Field(
+        32, description="Rollout: the steps that each copy takes between two rounds of learning."
+    )
+    epochs: Annotated[int, Field(ge=1, le=100), NUMERIC] = Field(
+        2, description="Rollout: how often each transition is learned from."
+    )
+
+    @property
+    def remembers(self) -> bool:
+        return self.type in ("uniform", "prioritized")
 
     @model_validator(mode="after")
     def _check_beta(self) -> Self:
@@ -169,6 +184,7 @@ class Evaluation(Model):
         0, description="Further episodes for a model that may be the best so far."
     )
     final_episodes: Episodes = Field(100, description="Fresh episodes for the final score.")
+    epsilon: Fraction = Field(0.0, description="The share of random actions in evaluation.")
     first_final_seed: Annotated[int, Field(ge=0, le=2**28), NUMERIC] = Field(
         0, description="The final score's episodes are seeded from here up."
     )
@@ -187,7 +203,14 @@ class Evaluation(Model):
         return self
 
 
+CopyCount = Annotated[
+    Annotated[int, Field(ge=1, le=MAX_COPIES), NUMERIC, Tag("[count]")]
+    | Annotated[str, choice(AUTO), Tag("[word]")],
+    Discriminator(lambda value: "[word]" if isinstance(value, str) else "[count]"),
+]
+
 _NEEDS_TYPE = {
+    ("replay.rollout_steps", "replay.epochs"): ("replay", "rollout"),
     ("replay.alpha", "replay.beta"): ("replay", "prioritized"),
     ("exploration.epsilon", "exploration.repeat"): ("exploration", "epsilon_greedy"),
     ("exploration.temperature",): ("exploration", "boltzmann"),
@@ -202,15 +225,25 @@ class Settings(Model):
     batch_size: Annotated[int, Field(ge=1, le=4096), NUMERIC]
     train_every: Annotated[int, Field(ge=1, le=4096), NUMERIC] = Field(1, description="In steps.")
     warmup_steps: Count = Field(description="The first update waits for this many steps.")
-    n_step: Annotated[int, Field(ge=1, le=100), NUMERIC] = 1
+    n_step: Annotated[int, Field(ge=1, le=MAX_RETURN_STEPS), NUMERIC] = Field(
+        1, description="The most rewards in a return. Default: 1, or what trace_lambda needs."
+    )
+    trace_lambda: Fraction | None = Field(None, description="The λ of the returns.")
     n_step_cut: bool = Field(
-        False, description="End a return before an action that was not greedy."
+        False, description="Off-policy rules end a return before an action that was not greedy."
     )
     loss: Annotated[str, choice("squared", "half_squared", "huber")]
     truncation: Annotated[str, choice("bootstrap", "terminal")] = "bootstrap"
     clip_rewards: bool = Field(False, description="Learn from rewards clipped to [-1, 1].")
     terminal_on_life_loss: bool = Field(False, description="Atari: learning sees a life as a game.")
     action_mask: bool = Field(True, description="Honour the environment's action_mask.")
+    mask_layout: Annotated[str, choice(AUTO, "combinations", "dimensions")] = Field(
+        AUTO, description="What the entries of a flat mask for MultiDiscrete actions stand for."
+    )
+    num_envs: CopyCount = Field(1, description="Copies of the environment that feed the learner.")
+    env_timeout_seconds: Annotated[float, Field(gt=0, le=86_400), NUMERIC] = Field(
+        60, description="A worker process whose environment is silent for this long has hung."
+    )
     single_env: bool = Field(False, description="Never hold two copies of the environment open.")
     checkpoint_seconds: Annotated[float, Field(ge=0), NUMERIC] = 60
     optimizer: Optimizer
@@ -221,32 +254,67 @@ class Settings(Model):
     evaluation: Evaluation
 
     @property
+    def copies(self) -> int:
+        """`num_envs`, which planning a run settles."""
+        return 1 if isinstance(self.num_envs, str) else self.num_envs
+
+    @property
+    def trace(self) -> float:
+        return 1.0 if self.trace_lambda is None else self.trace_lambda
+
+    @property
+    def learning_period(self) -> int:
+        """The steps from one time of learning to the next."""
+        if self.replay.type == "rollout":
+            return self.replay.rollout_steps * self.copies
+        return self.train_every
+
+    @property
+    def online_steps(self) -> int:
+        """Without replay, an update waits until its transitions have all their n rewards."""
+        return self.train_every + (self.n_step - 1) * self.copies
+
+    @property
     def first_update(self) -> int:
         """The step at which the first update runs."""
-        # Without replay, an update waits until its transitions have all their n rewards.
-        needed = self.train_every + self.n_step - 1 if self.replay.type == "none" else 1
-        return -(-max(self.warmup_steps, needed) // self.train_every) * self.train_every
+        needed = max(self.warmup_steps, 1)
+        if self.replay.type == "none":
+            needed = max(needed, self.online_steps)
+        if self.replay.type == "rollout":  # updates are counted in whole batches
+            needed = max(needed, math.ceil(self.batch_size / self.replay.epochs))
+        return math.ceil(needed / self.learning_period) * self.learning_period
 
     def learns_at(self, step: Any) -> Any:
-        """Whether an update follows this step, counted from 1. Takes a tensor too."""
-        return (step >= self.first_update) & (step % self.train_every == 0)
+        """Whether learning follows this step, counted from 1. Takes a tensor too."""
+        return (step >= self.first_update) & (step % self.learning_period == 0)
 
     def why_unused(self, key: str) -> str | None:
         """Why a dotted key has no effect, if the type of its group rules it out."""
         for prefixes, (group, needed) in _NEEDS_TYPE.items():
             if key.startswith(prefixes) and getattr(self, group).type != needed:
                 return f"{key} has no effect unless {group}.type is {needed}."
+        if key in ("train_every", "replay.capacity") and self.replay.type == "rollout":
+            return f"{key} has no effect when replay.type is rollout."
         return None
 
-    @property
-    def copy_period(self) -> int | None:
-        return self.target_network.period if self.target_network else None
+    def with_whole_trace(self) -> Self:
+        """Where only `trace_lambda` is given, returns are as long as it needs."""
+        if not self.trace_lambda or "n_step" in self.model_fields_set:
+            return self
+        steps = MAX_RETURN_STEPS
+        if self.replay.type == "rollout":
+            steps = self.replay.rollout_steps
+        elif self.trace_lambda < 1:
+            steps = math.ceil(math.log(NEGLIGIBLE_WEIGHT, self.trace_lambda))
+        return self.model_copy(update={"n_step": min(steps, MAX_RETURN_STEPS)})
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if (self.steps is None) == (self.episodes is None):
             raise Problem(("steps",), "give the budget as either steps or episodes.")
         _check_fraction(self.q_weight, "q_weight")
-        if self.replay.type != "none" and self.replay.capacity < max(self.batch_size, self.n_step):
+        if self.replay.remembers and self.replay.capacity < max(self.batch_size, self.n_step):
             raise Problem(("replay", "capacity"), "must be at least batch_size and n_step.")
+        if self.replay.remembers and self.replay.capacity < self.n_step * self.copies:
+            raise Problem(("replay", "capacity"), "must be at least n_step times num_envs.")
         return self

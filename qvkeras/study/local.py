@@ -2,10 +2,7 @@
 
 import os
 import shutil
-import signal
 import tempfile
-import threading
-import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -15,9 +12,9 @@ from functools import partial
 from typing import Any
 
 import loky
-import psutil
 
 from qvkeras.errors import InputError
+from qvkeras.processes import serve_parent
 from qvkeras.runs.code import Survey, planned_survey
 from qvkeras.runs.config import RunConfig
 from qvkeras.study.gpus import NONE, VISIBLE, wants_gpu
@@ -138,16 +135,5 @@ def files_of(future: Any, config: RunConfig, death: type[Exception]) -> Files:
 
 
 def _serve_parent(parent_id: int, scratch: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
-    os.dup2(2, 1)  # what an environment prints must not spoil the parent's stdout
     tempfile.tempdir = scratch
-    threading.Thread(target=_exit_with, args=(parent_id, scratch), daemon=True).start()
-
-
-def _exit_with(parent_id: int, scratch: str) -> None:
-    with suppress(psutil.NoSuchProcess):
-        parent = psutil.Process(parent_id)
-        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.5)
-    shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(1)
+    serve_parent(parent_id, lambda: shutil.rmtree(scratch, ignore_errors=True))

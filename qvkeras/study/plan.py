@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from qvkeras.envs.probe import Verdict
 from qvkeras.errors import InputError
 from qvkeras.reports.labels import describe_values, env_titles
 from qvkeras.reports.manifest import MAX_RUNS, Figures, Group, Manifest, Row, group_of, row_of
-from qvkeras.runs.code import reload_if_edited, surveying_once
+from qvkeras.runs.code import surveying_once
 from qvkeras.runs.config import RunConfig, budget_layer, plan_run
 from qvkeras.spec.layering import Layer, has_key, merge_layers
 from qvkeras.spec.model import fold, validate
@@ -140,11 +141,10 @@ def _groups(part: Part, registry: Registry, named: bool) -> Iterator[tuple[Group
 def _cells(part: Part, registry: Registry) -> Iterator[_Cell]:
     spec = part.spec
     agents = [registry.agent(agent, part.folder) for agent in spec.agents]
+    verdicts: dict[str, Verdict] = {}
     preset: Reference | None = spec.preset
     if isinstance(preset, str):
         preset = registry.locate("presets", preset, part.folder)
-    for env in spec.envs:
-        reload_if_edited(env.id)
     for env, agent, *values in itertools.product(spec.envs, agents, *spec.grid.values()):
         point = dict(zip(spec.grid, values, strict=True))
         config = plan_run(
@@ -157,6 +157,7 @@ def _cells(part: Part, registry: Registry) -> Iterator[_Cell]:
             engine=spec.engine,
             device=spec.device,
             registry=registry,
+            verdicts=verdicts,
         )
         yield _Cell(config, point, env.name)
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from qvkeras.envs.probe import Verdict
 from qvkeras.errors import InputError, RunFailed, import_extra
 from qvkeras.files import write_json
 from qvkeras.reports import statistics
@@ -25,7 +26,7 @@ from qvkeras.reports.results import GroupResult, read_group
 from qvkeras.reports.sources import Source
 from qvkeras.reports.statistics import Moments
 from qvkeras.reports.study_folder import StudyFolder, write_file
-from qvkeras.runs.code import reload_if_edited, surveying_once
+from qvkeras.runs.code import surveying_once
 from qvkeras.runs.config import RunConfig, budget_layer, plan_run
 from qvkeras.spec.layering import Layer, flat_values, has_key, merge_layers
 from qvkeras.spec.registry import PathLike, Reference, Registry
@@ -87,13 +88,20 @@ def tune(
     known = registry if isinstance(registry, Registry) else Registry([registry] if registry else [])
     fixed = merge_layers([Layer("settings", settings or {}), budget_layer(steps, episodes)])
 
+    verdicts: dict[str, Verdict] = {}
+
     def configure(values: Mapping[str, Any]) -> RunConfig:
         merged = merge_layers([Layer("settings", fixed), Layer("the space", values)])
         return plan_run(
-            agent, env, preset=preset, settings=merged, env_args=env_args, registry=known
+            agent,
+            env,
+            preset=preset,
+            settings=merged,
+            env_args=env_args,
+            registry=known,
+            verdicts=verdicts,
         )
 
-    reload_if_edited(env)
     start = configure({})
     searched = _checked_space(space, start, fixed, configure)
     _check_metric(metric, start, searched)

@@ -1,28 +1,26 @@
-"""What the two engines share: an Agent, its random numbers, and the greedy policy."""
+"""What the two engines share: an Agent, its random numbers, the tally, and the greedy policy."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from qvkeras.agent.agent import Agent, Position
+from qvkeras.agent.agent import Agent
+from qvkeras.envs.copies import Copies
+from qvkeras.envs.workers import copies_of
+from qvkeras.errors import Diverged
 from qvkeras.networks.models import Blueprint
 from qvkeras.networks.policy_model import policy_model
 from qvkeras.networks.weights import Weights
 from qvkeras.runs.config import RunConfig
+from qvkeras.runs.seeds import NOISE_BLOCK, Seeds
+from qvkeras.training.events import Row
 from qvkeras.training.hardware import Placement
 from qvkeras.training.play import SIDE_BY_SIDE, Arrays, GymnasiumPlayer, Player
-from qvkeras.training.seeds import NOISE_BLOCK, Seeds
-from qvkeras.xla.direct_call import DirectCall
+from qvkeras.training.tally import Counts, Tally
+from qvkeras.xla.direct_call import DirectCall, shared_array
 from qvkeras.xla.fusing import as_is, with_xla
-
-
-class Counts(NamedTuple):
-    steps: int
-    episodes: int
-    updates: int
 
 
 def blueprint_of(config: RunConfig) -> Blueprint:
@@ -30,28 +28,37 @@ def blueprint_of(config: RunConfig) -> Blueprint:
 
 
 class Engine(ABC):
-    """Drives an Agent through an environment.
+    """Drives an Agent through copies of an environment.
 
     Players use the weights given to `play_with`, which training never reads.
     """
 
     name: str
-    _block: int | None  # of the noise that is at hand
-    _extra_noise = 0  # numbers a step that the engine itself needs
+    tally: Tally
+    failure: BaseException | None
+    _block: int  # of the noise that is at hand
     _side_by_side = SIDE_BY_SIDE
 
     def __init__(
-        self, config: RunConfig, placement: Placement, trunk_weights: Sequence[np.ndarray] = ()
+        self,
+        config: RunConfig,
+        placement: Placement,
+        trunk_weights: Sequence[np.ndarray],
+        env_workers: int,
+        own_noise: int = 0,
     ) -> None:
-        self.placement = placement
-        fuse = as_is if placement.xla_gradients else with_xla
-        self.agent = Agent(blueprint_of(config), config.settings, config.seed, trunk_weights, fuse)
-        self._noise_size = self.agent.noise_size + self._extra_noise
-        self.policy = policy_model(self.agent.blueprint, self.agent.models)
+        """`own_noise` is how many random numbers a step the engine itself needs."""
+        self.placement, self._env_workers = placement, env_workers
+        blueprint, self._copies = blueprint_of(config), config.settings.copies
+        fuse = as_is if placement.xla_gradients else with_xla()
+        self.agent = Agent(blueprint, config.settings, config.seed, trunk_weights, fuse)
+        self._models = blueprint.build(config.seed, trunk_weights)
+        self.policy = policy_model(blueprint, self._models)
         self._predict = DirectCall(self._outputs, jit_compile=False, any_batch=True)
-        self._copy = DirectCall(self.agent.networks.move_copies, jit_compile=False)
-        self._position = DirectCall(lambda: tf.stack(self.agent.position), jit_compile=False)
         self._assign = DirectCall(self._assign_to_models, jit_compile=False)
+        shape = (NOISE_BLOCK // self._copies, self._copies, self.agent.noise_size + own_noise)
+        self._noise, self._noise_tensor = shared_array(shape, "float64")
+        self._held: list[Copies] = []
         self._configure(config)
 
     def restart(self, config: RunConfig) -> None:
@@ -61,72 +68,97 @@ class Engine(ABC):
         self._configure(config)
 
     @property
-    def position(self) -> Position:
-        """The agent's, in plain numbers."""
-        return Position(*self._position()[0].tolist())
-
-    @property
     def counts(self) -> Counts:
-        return Counts(*self.position[:3])
+        return self.tally.counts
 
     @property
     def selection_player(self) -> Player:
         """The player that picks the best model. `real_player` gives the final score."""
         return self.real_player
 
-    def play_with(self, weights: Weights) -> None:
-        self._assign(*(w for name in self.agent.models.by_name for w in weights.get(name, [])))
+    @property
+    def lends_its_env(self) -> bool:
+        """Whether evaluation plays on the environment that training uses."""
+        return False
 
-    def advance(self, step_limit: int, episode_limit: int) -> bool:
-        """Train toward these totals, or for a short while. Returns whether all stayed finite."""
-        steps, period = self.counts.steps, self.config.settings.copy_period
-        if period:
-            step_limit = min(step_limit, next_copy := (steps // period + 1) * period)
-        block, row = divmod(steps, NOISE_BLOCK)
+    def play_with(self, weights: Weights) -> None:
+        self._assign(*(w for name in self._models.by_name for w in weights.get(name, [])))
+
+    def begin(self) -> None:
+        """Start an episode on every copy, abandoning any open one."""
+        self.tally.open[:] = 0
+        self._begin(self.seeds.begin_noise(self.counts.steps, self._noise.shape[1:]))
+
+    def advance(self, step_limit: int, episode_limit: int) -> list[Row]:
+        """Train toward these totals, or for a short while. Returns the episodes that ended.
+
+        A fault is left in `failure`, so that the steps before it are counted.
+        """
+        size = self._noise.shape[0] * self._copies
+        block = self.counts.steps // size
         if block != self._block:
-            self._block, self._noise = block, self.seeds.noise(block, self._noise_size)
-        stop = min(NOISE_BLOCK, step_limit - block * NOISE_BLOCK)
-        finite = self._run(self._noise, row, stop, episode_limit)
-        if period and self.counts.steps == next_copy:
-            self._copy()
-        return finite
+            self._block = block
+            self.seeds.fill_with_noise(self._noise, block)
+        log = self._run(block * size, min(step_limit, (block + 1) * size), episode_limit)
+        if not np.isfinite(log).all():
+            log = log[: np.isfinite(log).all(axis=1).argmin()]
+            self.failure = Diverged(
+                f"Training diverged at step {self.counts.steps + len(log) + 1:,}: a loss or a "
+                "value is not finite. Lower optimizer.learning_rate."
+            )
+        return self.tally.add(log)
 
     def close(self) -> None:
-        self.real_player.close()
+        while self._held:
+            self._held.pop().close()
 
     @property
     @abstractmethod
     def compile_seconds(self) -> float: ...
 
     @abstractmethod
-    def begin(self) -> None:
-        """Start the first episode."""
-
-    @abstractmethod
     def environment_state(self) -> dict[str, np.ndarray]: ...
 
     @abstractmethod
-    def restore_environment(self, state: Mapping[str, np.ndarray]) -> bool:
-        """After the agent is restored. False if a new episode had to be started instead."""
+    def load_environment_state(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+    def return_to_open_episodes(self) -> bool:
+        """After all state is loaded. False if new episodes had to be started instead."""
+        return True
 
     @abstractmethod
-    def _run(self, noise: np.ndarray, start: int, stop: int, episode_limit: int) -> bool:
-        """Take one step for each row of `noise[start:stop]`, or fewer."""
+    def _begin(self, noise: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def _run(self, block_start: int, step_limit: int, episode_limit: int) -> np.ndarray:
+        """Take steps within one block of noise, and return the Agent's log of them."""
 
     def _configure(self, config: RunConfig) -> None:
-        self.config, self.seeds = config, Seeds(config.seed)
-        self._block = None
+        self.config, self.seeds, self._block = config, Seeds(config.seed), -1
+        self.tally = Tally(list(config.agent.heads), self._copies)
+        self.failure = None
+        try:
+            copies = self._open_copies()
+        except BaseException:
+            self.close()
+            raise
         self.real_player = GymnasiumPlayer(
-            config.env.make,
-            self._predict_arrays,
-            config.spaces,
-            config.settings,
-            config.episode_cap,
-            self._side_by_side,
+            copies, self._predict_arrays, config.settings, config.episode_cap
         )
 
+    def _open_copies(self) -> Copies:
+        """Returns those for evaluation, which opens more of them as it needs and can."""
+        return self._hold(1 if self.config.settings.single_env else self._side_by_side, opened=1)
+
+    def _hold(self, width: int, opened: int) -> Copies:
+        config = self.config
+        copies = copies_of(config.env, config.spaces, config.settings, width, self._env_workers)
+        self._held.append(copies)
+        copies.open(opened)
+        return copies
+
     def _assign_to_models(self, *values: tf.Tensor) -> None:
-        variables = [v for model in self.agent.models.by_name.values() for v in model.weights]
+        variables = [v for model in self._models.by_name.values() for v in model.weights]
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
 

@@ -6,17 +6,21 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from qvkeras.agent.schedules import without_numbers
+from qvkeras.agent.clock import without_numbers
 from qvkeras.envs.twins import TWINS, twin_of
+from qvkeras.envs.workers import check_worker_count
 from qvkeras.errors import InputError
 from qvkeras.runs.config import RunConfig
 from qvkeras.training.compiled_engine import CompiledEngine
 from qvkeras.training.engine import Engine
 from qvkeras.training.gymnasium_engine import GymnasiumEngine
-from qvkeras.training.hardware import place
+from qvkeras.training.hardware import place, too_large
 
 
-def make_engine(config: RunConfig, trunk_weights: Sequence[np.ndarray] = ()) -> Engine:
+def make_engine(
+    config: RunConfig, trunk_weights: Sequence[np.ndarray] = (), env_workers: int = 1
+) -> Engine:
+    check_worker_count(env_workers)
     has_twin = twin_of(config.env) is not None
     if config.engine == "compiled" and not has_twin:
         raise InputError(
@@ -25,8 +29,11 @@ def make_engine(config: RunConfig, trunk_weights: Sequence[np.ndarray] = ()) -> 
         )
     kind = CompiledEngine if has_twin and config.engine != "gymnasium" else GymnasiumEngine
     placement = place(config)
-    with tf.device(placement.device):
-        return kind(config, placement, trunk_weights)
+    try:
+        with tf.device(placement.device):
+            return kind(config, placement, trunk_weights, env_workers)
+    except tf.errors.ResourceExhaustedError as error:  # a GPU commits the replay's memory at once
+        raise too_large(config, f"the {placement.device.upper()} has no room for it") from error
 
 
 class EngineCache:

@@ -1,142 +1,189 @@
-"""The gymnasium engine: the real environment on the host, one compiled call a step.
+"""The gymnasium engine: real environments on the host, and one compiled call for each round."""
 
-All numbers of a step cross in one vector, and each image beside it.
-"""
-
+import math
 import time
-import zlib
 from array import array
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from qvkeras.agent.agent import Outcome
-from qvkeras.agent.networks import Observation
-from qvkeras.envs.spaces import MASK, VECTOR
-from qvkeras.errors import RunFailed
+from qvkeras.agent.actor import Outcome
+from qvkeras.envs.boundary import EnvFault
+from qvkeras.envs.copies import Copies
+from qvkeras.envs.spaces import MASK, VECTOR, Observation
+from qvkeras.errors import Interrupted, RunFailed
 from qvkeras.runs.config import RunConfig
 from qvkeras.training.engine import Engine
 from qvkeras.training.hardware import Placement
-from qvkeras.training.play import check_separate, environment_failure, is_terminal, no_legal_action
-from qvkeras.xla.direct_call import DirectCall
+from qvkeras.xla.direct_call import DirectCall, shared_array
 from qvkeras.xla.packing import Packing
 
 SLICE_SECONDS = 0.25  # how long progress and Ctrl-C may have to wait
-DIVERGED = -1  # in place of an action
-
-Seen = tuple[np.ndarray, list[np.ndarray]]  # the vector and mask side by side, and the images
 
 
 class GymnasiumEngine(Engine):
     name = "gymnasium"
 
     def __init__(
-        self, config: RunConfig, placement: Placement, trunk_weights: Sequence[np.ndarray] = ()
+        self,
+        config: RunConfig,
+        placement: Placement,
+        trunk_weights: Sequence[np.ndarray],
+        env_workers: int,
     ) -> None:
-        super().__init__(config, placement, trunk_weights)
+        super().__init__(config, placement, trunk_weights, env_workers)
         spaces, parts = config.spaces, config.spaces.parts
-        self._flat_names = [leaf.name for leaf in spaces.vector_leaves + spaces.of_kind("mask")]
-        self._images = {leaf.name: parts[leaf.name] for leaf in spaces.of_kind("image")}
+        self._env_actions = spaces.actions.tolist()
         self._flat = Packing({name: parts[name][0] for name in (VECTOR, MASK) if name in parts})
-        self._actions = spaces.actions if spaces.action_shape else spaces.actions.tolist()
-        self._masked = spaces.masked
-        # The host knows which steps learn, so neither program has a branch around its update.
-        self._observe = {
-            learns: DirectCall(
-                partial(self._agent_step, learns), jit_compile=placement.xla_gradients or not learns
-            )
-            for learns in (False, True)
-        }
-        self._begin = tf.function(self._start, autograph=False)
+        # A round crosses in one array, with a row for each copy, and in its images.
+        self._widths = [1, 3, self.agent.noise_size, spaces.flat_size, spaces.flat_size]
+        numbers, tensor = shared_array((self._copies, sum(self._widths)), "float64")
+        columns = np.split(numbers, np.cumsum(self._widths)[:-1], axis=1)
+        self._step_limit, self._results, self._round_noise, seen, following = columns
+        images = [shared_array(x.shape, x.dtype.name) for x in self._envs.images * 2]
+        self._seen = [seen, *(rows for rows, _ in images[: len(spaces.images)])]
+        self._following = [following, *(rows for rows, _ in images[len(spaces.images) :])]
+        self._tensors = [tensor, *(tensor for _, tensor in images)]
+        self._observe = DirectCall(self._agent_round, jit_compile=placement.xla_gradients)
+        self._start = DirectCall(self._agent_start, jit_compile=False)
 
     @property
     def compile_seconds(self) -> float:
-        return sum(call.compile_seconds for call in self._observe.values())
+        return self._observe.compile_seconds
 
-    def begin(self) -> None:
-        flat, images = self._reset(self.counts.episodes)
-        self._begin(flat, images, self.seeds.begin_noise(self._noise_size))
+    @property
+    def lends_its_env(self) -> bool:
+        return self.config.settings.single_env
 
     def environment_state(self) -> dict[str, np.ndarray]:
-        return {"actions": np.array(self._taken), "fingerprint": np.array(self._fingerprint)}
+        taken = {f"taken/{copy}": np.array(actions) for copy, actions in enumerate(self._taken)}
+        return taken | {"episode_numbers": np.array(self._episode_numbers)}
 
-    def restore_environment(self, state: Mapping[str, np.ndarray]) -> bool:
+    def load_environment_state(self, state: Mapping[str, np.ndarray]) -> None:
+        self._episode_numbers = state["episode_numbers"].tolist()
+        self._taken = [array("H", state[f"taken/{copy}"].tolist()) for copy in range(self._copies)]
+        self._actions = self.agent.actor.actions.numpy().tolist()
+
+    def return_to_open_episodes(self) -> bool:
         """Environments cannot be saved, but a seed and the same actions lead to the same state."""
-        self._reset(self.counts.episodes)
-        repeats = all(not self._take(action)[2] for action in state["actions"].tolist())
-        if repeats and self._fingerprint == state["fingerprint"]:
-            return True
+        try:
+            if self.config.obstacle != "unrepeatable" and self._repeats_open_episodes():
+                return True
+        except EnvFault:  # a changed environment may refuse the old actions
+            pass
         self.begin()
         return False
 
-    def close(self) -> None:
-        super().close()
-        self._env.close()
+    def _begin(self, noise: np.ndarray) -> None:
+        copies = range(self._copies)
+        try:
+            self._reset(copies, later=True)
+        except EnvFault as fault:
+            raise RunFailed(fault.message(f"at step {self.counts.steps:,}")) from fault
+        for copy in copies:
+            self._note_new_episode(copy)
+        self._actions = self._start(noise, self._envs.flat, *self._envs.images)[0].tolist()
 
-    def _configure(self, config: RunConfig) -> None:
-        super()._configure(config)
-        self._env = config.env.make()
-        if config.env.from_function:
-            check_separate(config.env.make, self._env)
+    def _run(self, block_start: int, step_limit: int, episode_limit: int) -> np.ndarray:
+        (steps, episodes, _), deadline = self.counts, time.monotonic() + SLICE_SECONDS
+        logs = [np.empty((0, self.agent.log_size + 1))]
+        try:
+            while steps < step_limit and episodes < episode_limit and time.monotonic() < deadline:
+                number, first = divmod(steps - block_start, self._copies)
+                # No more copies move than could end episodes within the limit.
+                count = min(self._copies - first, step_limit - steps, episode_limit - episodes)
+                log, ended = self._round(number, range(first, first + count), steps + count)
+                logs.append(log)
+                steps, episodes = steps + count, episodes + ended
+                if not math.isfinite(self._actions[0]):
+                    break
+        except EnvFault as fault:
+            step = steps - steps % self._copies + fault.copy + 1
+            self.failure = RunFailed(fault.message(f"at step {step:,}"))
+            self.failure.__cause__ = fault
+        except Interrupted as interruption:  # while the environment kept us waiting
+            self.failure = interruption
+        return np.concatenate(logs)[:, :-1]
 
-    def _run(self, noise: np.ndarray, start: int, stop: int, episode_limit: int) -> bool:
-        step, episodes, _, action, _ = self.position
-        settings, deadline = self.config.settings, time.monotonic() + SLICE_SECONDS
-        for row in noise[start:stop]:
-            step += 1
-            try:
-                reward, terminal, ended, seen = self._take(action)
-                episodes += ended
-                following = self._reset(episodes) if ended else seen
-            except Exception as error:
-                raise environment_failure(error, f"at step {step:,}") from error
-            numbers = np.concatenate(((reward, terminal, ended), row, seen[0], following[0]))
-            observe = self._observe[settings.learns_at(step)]
-            action = int(observe(numbers, *seen[1], *following[1])[0])
-            if action == DIVERGED or episodes >= episode_limit or time.monotonic() > deadline:
-                break
-        return action != DIVERGED
+    def _round(self, number: int, copies: range, step_limit: int) -> tuple[np.ndarray, int]:
+        """Step these copies, and tell the Agent. Returns its log, and how many episodes ended."""
+        envs, actions = self._envs, self._actions
+        results = envs.step([(copy, self._env_actions[int(actions[copy])]) for copy in copies])
+        self._results[copies.start : copies.stop] = results
+        self._copy_observations(self._seen)
+        ended = [copy for copy, result in zip(copies, results, strict=True) if result.ended]
+        if ended:
+            self._reset(ended, later=True)
+        self._copy_observations(self._following)
+        self._step_limit[0, 0], self._round_noise[:] = step_limit, self._noise[number]
 
-    def _take(self, action: int) -> tuple[float, bool, bool, Seen]:
-        observation, reward, terminated, truncated, info = self._env.step(self._actions[action])
-        self._taken.append(action)
-        ended = bool(terminated or truncated)
-        terminal = is_terminal(self.config.settings, terminated, info)
-        return float(reward), terminal, ended, self._see(observation, info, ended)
+        [answer] = self._observe(*self._tensors)
 
-    def _reset(self, episode: int) -> Seen:
-        self._taken, self._fingerprint = array("H"), 0
-        return self._see(*self._env.reset(seed=self.seeds.training_episode(episode)), ended=False)
+        for copy in copies:
+            self._taken[copy].append(int(actions[copy]))
+        for copy in ended:
+            self._note_new_episode(copy)
+        self._actions = answer[:, -1].tolist()
+        return answer[copies.start : copies.stop], len(ended)
 
-    def _see(self, observation: Any, info: Mapping[str, Any], ended: bool) -> Seen:
-        """Copies, because an environment may reuse its arrays."""
-        values = self.config.spaces.read(observation, info)
-        if self._masked and not ended and not np.count_nonzero(values[MASK]):
-            raise no_legal_action()
-        flat = np.concatenate([(), *[values[name] for name in self._flat_names]], axis=None)
-        images = [np.array(values[n], dtype, order="C") for n, (_, dtype) in self._images.items()]
-        if flat.size != self._flat.size:
-            raise RunFailed("The environment gave an observation that does not fit its space.")
-        for part in (flat, *images):
-            self._fingerprint = zlib.crc32(part.data, self._fingerprint)
-        return flat, images
+    def _copy_observations(self, arrays: Sequence[np.ndarray]) -> None:
+        arrays[0][:] = self._envs.flat
+        for index, images in enumerate(self._envs.images, 1):
+            arrays[index][:] = images
 
-    def _start(self, flat: tf.Tensor, images: list[tf.Tensor], noise: tf.Tensor) -> None:
+    def _reset(self, copies: Sequence[int], later: bool) -> None:
+        """Into each copy's open episode, or its next. Copy i has episodes i, i + N, and so on."""
+        ahead = self._copies if later else 0
+        seed = self.seeds.training_episode
+        self._envs.reset([(copy, seed(self._episode_numbers[copy] + ahead)) for copy in copies])
+
+    def _note_new_episode(self, copy: int) -> None:
+        self._episode_numbers[copy] += self._copies
+        self._taken[copy] = array("H")
+
+    def _repeats_open_episodes(self) -> bool:
+        self._reset(range(self._copies), later=False)
+        returns = np.zeros(self._copies)
+        for age in range(max(map(len, self._taken))):
+            moves = [
+                (c, self._env_actions[t[age]]) for c, t in enumerate(self._taken) if age < len(t)
+            ]
+            for (copy, _), result in zip(moves, self._envs.step(moves), strict=True):
+                if result.ended:
+                    return False
+                returns[copy] += result.reward
+        shown, stored = (
+            self._parts(self._envs.flat, self._envs.images),
+            self.agent.actor.observations,
+        )
+        return np.array_equal(returns, self.tally.returns) and all(
+            np.array_equal(shown[name], stored[name]) for name in stored
+        )
+
+    def _open_copies(self) -> Copies:
+        self._episode_numbers = list(range(-self._copies, 0))
+        self._taken = [array("H") for _ in range(self._copies)]
+        self._envs = self._hold(self._copies, opened=self._copies)
+        return self._envs if self.lends_its_env else super()._open_copies()
+
+    def _agent_start(self, noise: tf.Tensor, flat: tf.Tensor, *images: tf.Tensor) -> tf.Tensor:
         self.agent.begin(self._parts(flat, images), noise)
+        return self.agent.actor.actions
 
-    def _agent_step(self, learns: bool, numbers: tf.Tensor, *images: tf.Tensor) -> tf.Tensor:
-        sizes = [3, self._noise_size, self._flat.size, self._flat.size]
-        flags, noise, flat, following_flat = tf.split(numbers, sizes)
-        reward, terminal, ended = tf.unstack(flags)
-        seen = self._parts(flat, images[: len(self._images)])
-        following = self._parts(following_flat, images[len(self._images) :])
-        outcome = Outcome(reward, terminal > 0, ended > 0, seen, following)
-        finite = self.agent.observe(outcome, noise, learns)
-        return tf.where(finite, self.agent.position.action, np.int64(DIVERGED))
+    def _agent_round(self, numbers: tf.Tensor, *images: tf.Tensor) -> tf.Tensor:
+        """The log, and beside it each copy's action: NaN once training has diverged."""
+        step_limit, results, noise, seen, following = tf.split(numbers, self._widths, axis=1)
+        reward, terminal, ended = tf.unstack(results, axis=1)
+        half = len(images) // 2
+        shown = self._parts(seen, images[:half]), self._parts(following, images[half:])
+        outcomes = Outcome(reward, terminal > 0, ended > 0, *shown)
+        limit = tf.cast(step_limit[0, 0], tf.int64)
+        log, _ = self.agent.observe(outcomes, noise, limit, limit + 1)  # no episode limit binds
+        actions = tf.cast(self.agent.actor.actions[:, None], tf.float64)
+        finite = tf.reduce_all(tf.math.is_finite(log))
+        return tf.concat([log, tf.where(finite, actions, np.float64("nan"))], axis=1)
 
     def _parts(self, flat: tf.Tensor, images: Sequence[tf.Tensor]) -> Observation:
         parts = self._flat.unpack(tf.cast(flat, tf.float32)) if self._flat.size else {}
-        return parts | dict(zip(self._images, images, strict=True))
+        return parts | dict(zip(self.config.spaces.images, images, strict=True))

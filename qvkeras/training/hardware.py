@@ -9,7 +9,7 @@ import psutil
 import tensorflow as tf
 
 from qvkeras.errors import InputError
-from qvkeras.experience.replay import Replay
+from qvkeras.experience.store import bytes_needed, capacity
 from qvkeras.runs.config import RunConfig
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -38,14 +38,18 @@ def place(config: RunConfig) -> Placement:
     return Placement("cpu", xla_gradients=not config.spaces.has_large_images)
 
 
+def too_large(config: RunConfig, room: str) -> InputError:
+    settings = config.settings
+    lower = "replay.capacity" if settings.replay.remembers else "num_envs or replay.rollout_steps"
+    return InputError(
+        f"A replay of {capacity(settings):,} transitions needs "
+        f"{bytes_needed(config.spaces, settings) / 1e9:,.1f} GB, and {room}. Lower {lower}."
+    )
+
+
 def _check_replay_fits(config: RunConfig) -> None:
-    needed, free = Replay.bytes_needed(config.spaces, config.settings), _free_memory()
-    if needed > 0.9 * free:
-        raise InputError(
-            f"A replay of {config.settings.replay.capacity:,} transitions needs "
-            f"{needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of memory is free. "
-            "Lower replay.capacity."
-        )
+    if bytes_needed(config.spaces, config.settings) > 0.9 * (free := _free_memory()):
+        raise too_large(config, f"{free / 1e9:,.1f} GB of memory is free")
 
 
 def _free_memory() -> int:

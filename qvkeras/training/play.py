@@ -1,15 +1,15 @@
 """Playing greedy episodes of the real environment, side by side. Never imports TensorFlow."""
 
-from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
-import gymnasium as gym
 import numpy as np
 
-from qvkeras.envs.atari import LIFE_LOST
-from qvkeras.envs.spaces import MASK, Spaces
-from qvkeras.errors import InputError, RunFailed, describe_exception
+from qvkeras.envs.boundary import EnvFault, Result
+from qvkeras.envs.copies import Copies
+from qvkeras.envs.spaces import MASK
+from qvkeras.errors import RunFailed
 from qvkeras.spec.settings import Settings
 
 SIDE_BY_SIDE = 20  # copies of an environment that may be costly to hold
@@ -49,140 +49,101 @@ class Episodes(NamedTuple):
         }
 
 
-class Player(ABC):
-    """Plays in waves of up to `width` episodes, with one batched prediction a step."""
+class Player(Protocol):
+    def play(self, seeds: Sequence[int]) -> Episodes: ...
 
-    def __init__(self, cap: int, width: int) -> None:
-        self._cap, self._width = cap, width
+
+class GymnasiumPlayer:
+    """One prediction a step serves all copies. A copy that is done takes the next episode."""
+
+    def __init__(self, copies: Copies, predict: Predict, settings: Settings, cap: int) -> None:
+        self._copies, self._predict, self._settings, self._cap = copies, predict, settings, cap
+        self.before_step: Callable[[], None] = lambda: None  # may raise, to abandon the episodes
+        self.has_played = False
 
     def play(self, seeds: Sequence[int]) -> Episodes:
-        starts = range(0, len(seeds), self._width)
-        return Episodes.join([self._wave(seeds[at : at + self._width]) for at in starts])
-
-    @abstractmethod
-    def _wave(self, seeds: Sequence[int]) -> Episodes: ...
-
-
-class GymnasiumPlayer(Player):
-    def __init__(
-        self,
-        make_env: Callable[[], gym.Env],
-        predict: Predict,
-        spaces: Spaces,
-        settings: Settings,
-        cap: int,
-        width: int = SIDE_BY_SIDE,
-    ) -> None:
-        super().__init__(cap, width)
-        self._predict, self._spaces, self._settings = predict, spaces, settings
-        self._make_env = make_env
-        self._envs: list[gym.Env] = []
-        self.each_step: Callable[[], None] = lambda: None  # may raise, to abandon the episodes
-
-    def close(self) -> None:
-        while self._envs:
-            self._envs.pop().close()
-
-    def _wave(self, seeds: Sequence[int]) -> Episodes:
-        count = len(seeds)
-        self._envs += [self._make_env() for _ in range(count - len(self._envs))]
-        inputs = {
-            leaf.name: np.zeros((count, *leaf.shape), leaf.dtype) for leaf in self._spaces.leaves
-        }
-        episodes = [_Episode(self._envs[row], row, self._settings) for row in range(count)]
-        self._show(inputs, episodes, _Episode.reset, seeds)
-        outputs = self._predict(inputs)
-        first_q = _best_q(inputs, outputs)
-        first_v = outputs.get("state_value", np.full(count, np.nan))
-        playing = episodes
-        while playing and playing[0].length < self._cap:
-            self.each_step()
-            if MASK in inputs and not inputs[MASK][[e.row for e in playing]].any(axis=1).all():
-                raise no_legal_action()
-            actions = outputs["action"]
-            self._show(
-                inputs, playing, _Episode.step, actions if actions.ndim > 1 else actions.tolist()
-            )
-            playing = [episode for episode in playing if not episode.ended]
-            outputs = self._predict(inputs)
-        returns, lengths, ended, obtained, discounts = map(
-            np.array,
-            zip(
-                *((e.total, e.length, e.ended, e.obtained, e.discount) for e in episodes),
-                strict=True,
-            ),
-        )
-        if not np.isfinite(returns).all():
-            raise RunFailed("The environment gave a reward that is not finite during evaluation.")
-        rest = np.where(discounts > 0, discounts * _best_q(inputs, outputs), 0.0)
-        return Episodes(returns, lengths, ~ended, first_q, first_v, obtained + rest)
-
-    def _show(
-        self, inputs: Arrays, episodes: list["_Episode"], move: Callable[..., Any], arguments: Any
-    ) -> None:
-        """Move each episode by its own argument, and put what it then sees in its row."""
+        self.has_played = True
+        episodes = [_Episode(seed, self._settings, self._cap) for seed in seeds]
+        waiting, playing = deque(episodes), dict[int, _Episode]()
+        free = list(range(self._copies.open(len(seeds), least=1)))
         try:
-            for episode in episodes:
-                seen = move(episode, arguments[episode.row])
-                for name, value in self._spaces.read(*seen).items():
-                    inputs[name][episode.row] = value
-        except Exception as error:
-            raise environment_failure(error, "during evaluation") from error
+            while waiting or playing:
+                starting = {copy: waiting.popleft() for copy in free[: len(waiting)]}
+                playing |= starting
+                self._copies.reset((copy, episode.seed) for copy, episode in starting.items())
+                self._step(playing)
+                free = [copy for copy, episode in playing.items() if episode.is_done]
+                for copy in free:
+                    del playing[copy]
+        except EnvFault as fault:
+            episode = playing.get(fault.copy) or episodes[0]
+            when = f"at step {episode.length + 1:,} of an evaluation episode (seed {episode.seed})"
+            raise RunFailed(fault.message(when)) from fault
+        return Episodes(*map(np.array, zip(*(e.outcome() for e in episodes), strict=True)))
+
+    def _step(self, playing: dict[int, "_Episode"]) -> None:
+        inputs = self._copies.leaves(list(playing))
+        outputs = self._predict(inputs)
+        greedy, actions = outputs["action"].tolist(), {}
+        for row, (copy, episode) in enumerate(playing.items()):
+            if not episode.length or episode.is_over:
+                episode.note_values(inputs, outputs, row)
+            if not episode.is_over:
+                actions[copy] = greedy[row]
+                if episode.random and episode.random.random() < self._settings.evaluation.epsilon:
+                    mask = inputs[MASK][row] if MASK in inputs else None
+                    actions[copy] = self._copies.spaces.random_action(episode.random, mask)
+        if actions:
+            self.before_step()
+        for copy, result in zip(actions, self._copies.step(actions.items()), strict=True):
+            playing[copy].count(result)
 
 
 class _Episode:
     """One episode's raw return, and its discounted return as learning would see it."""
 
-    def __init__(self, env: gym.Env, row: int, settings: Settings) -> None:
-        self._env, self.row, self._settings = env, row, settings
-        self.total, self.length, self.ended = 0.0, 0, False
-        self.obtained, self.discount = 0.0, 1.0
+    def __init__(self, seed: int, settings: Settings, cap: int) -> None:
+        self.seed, self._settings, self._cap = seed, settings, cap
+        # A stream apart from the one that the environment makes of the same seed.
+        self.random = np.random.default_rng([seed, 1]) if settings.evaluation.epsilon else None
+        self.length, self._total, self._obtained, self._discount = 0, 0.0, 0.0, 1.0
+        self._ended = self.is_over = False
+        self.is_done = False  # it is over, and the rest of its return has been estimated
 
-    def reset(self, seed: int) -> tuple[Any, Mapping[str, Any]]:
-        return self._env.reset(seed=seed)
-
-    def step(self, action: Any) -> tuple[Any, Mapping[str, Any]]:
-        observation, raw_reward, terminated, truncated, info = self._env.step(action)
-        settings, reward = self._settings, float(raw_reward)
-        self.total += reward
+    def count(self, result: Result) -> None:
+        settings, (reward, terminal, self._ended) = self._settings, result
+        self._total += reward
         self.length += 1
-        self.ended = bool(terminated or truncated)
-        self.obtained += self.discount * (
+        self._obtained += self._discount * (
             max(-1, min(reward, 1)) if settings.clip_rewards else reward
         )
-        cut_short = truncated and settings.truncation == "terminal"
-        self.discount *= (
-            0 if cut_short or is_terminal(settings, terminated, info) else settings.gamma
+        if terminal or (self._ended and settings.truncation == "terminal"):
+            self._discount = 0.0
+        self._discount *= settings.gamma
+        self.is_over = self._ended or self.length >= self._cap
+        self.is_done = self.is_over and not self._discount
+
+    def note_values(self, inputs: Arrays, outputs: Arrays, row: int) -> None:
+        """Of its first state, or of the one at which it was cut."""
+        q = outputs["q_values"][row]
+        best = float(
+            q.max(where=inputs[MASK][row] != 0, initial=q.min()) if MASK in inputs else q.max()
         )
-        return observation, info
+        if self.is_over:
+            self._obtained += self._discount * best
+            self.is_done = True
+        else:
+            self._first_q = best
+            self._first_v = (
+                float(outputs["state_value"][row]) if "state_value" in outputs else np.nan
+            )
 
-
-def environment_failure(error: Exception, when: str) -> Exception:
-    """What to raise in place of an error that came out of the user's environment."""
-    if isinstance(error, InputError | RunFailed | MemoryError):
-        return error
-    return RunFailed(f"The environment raised {describe_exception(error)} {when}.")
-
-
-def is_terminal(settings: Settings, terminated: bool, info: Mapping[str, Any]) -> bool:
-    return bool(terminated or (settings.terminal_on_life_loss and info.get(LIFE_LOST)))
-
-
-def no_legal_action() -> RunFailed:
-    return RunFailed(
-        "The action_mask forbids every action, but the episode has not ended. "
-        "End the episode there, or allow an action."
-    )
-
-
-def check_separate(make_env: Callable[[], gym.Env], env: gym.Env) -> None:
-    """Evaluation must not step the environment that training is in the middle of."""
-    other = make_env()
-    if other.unwrapped is env.unwrapped:
-        raise InputError("The env function must make a new environment each time it is called.")
-    other.close()
-
-
-def _best_q(inputs: Arrays, outputs: Arrays) -> np.ndarray:
-    q = outputs["q_values"]
-    return np.where(inputs[MASK], q, q.min()).max(axis=1) if MASK in inputs else q.max(axis=1)
+    def outcome(self) -> tuple[Any, ...]:
+        return (
+            self._total,
+            self.length,
+            not self._ended,
+            self._first_q,
+            self._first_v,
+            self._obtained,
+        )

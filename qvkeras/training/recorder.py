@@ -5,12 +5,14 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from qvkeras.errors import InputError, Interrupted, RunFailed
+from qvkeras.errors import Diverged, InputError, Interrupted, RunFailed
 from qvkeras.files import write_json
+from qvkeras.networks.weights import Weights
 from qvkeras.runs import checkpoint
 from qvkeras.runs.config import FORMAT_VERSION
 from qvkeras.runs.curve import draw_curve
@@ -19,7 +21,7 @@ from qvkeras.runs.logs import CsvLog, TensorBoardLog
 from qvkeras.training import selection
 from qvkeras.training.engine import Engine
 from qvkeras.training.events import Callback, Evaluated, Event, Notice, Progress, Started
-from qvkeras.training.signals import deferred_signals
+from qvkeras.training.signals import DeferredSignals
 from qvkeras.training.trainer import Trainer
 
 
@@ -34,29 +36,38 @@ class Recorder:
 
     def run(self) -> dict[str, Any]:
         """Train and return the summary. After `RunFailed`, the folder keeps the best model."""
+        trainer = self._trainer
         with closing(self._engine), tf.device(self._engine.placement.device):
             self._open()
             try:
                 stopped = self._train()
-                self._record(self._trainer.close())
+                self._record(trainer.close())
+                score = trainer.score(self._keep_best())
             except RunFailed as error:
-                self._finish("failed", error=str(error))
+                counts = self._engine.counts
+                if trainer.rule.best is None and counts.updates and not isinstance(error, Diverged):
+                    trainer.rule.keep_current(counts)
+                self._keep_best()
+                self._finish("failed", {}, error=str(error))
                 raise
             return self._finish(
-                "stopped" if stopped or self._trainer.reached_target else "completed"
+                "stopped" if stopped or trainer.reached_target else "completed", score
             )
 
     def _open(self) -> None:
-        self._engine.begin()
         self._open_logs([0, 0])
 
+    def _pick_up(self) -> None:
+        self._engine.begin()
+
     def _open_logs(self, sizes: list[int]) -> None:
-        folder, columns = self._folder, self._engine.agent.tally.columns
+        folder, columns = self._folder, self._engine.tally.columns
         self._episodes = CsvLog(folder.episodes_file, columns, sizes[0])
         self._evaluations = CsvLog(folder.evaluations_file, selection.COLUMNS, sizes[1])
 
     def _train(self) -> bool:
         """Returns whether a callback asked to stop."""
+        self._pick_up()
         self._record([Started(self._engine.config, *self._engine.counts[:2])])
         return self._record(self._trainer.train())
 
@@ -70,14 +81,14 @@ class Recorder:
                 return True
         return False
 
-    def _finish(self, status: str, **details: str) -> dict[str, Any]:
-        trainer, config = self._trainer, self._engine.config
-        best = None
-        if (weights := trainer.rule.best) is not None:
+    def _keep_best(self) -> Weights:
+        if weights := self._trainer.rule.best:
             self._folder.write_weights("best", weights)
-            best = {"step": trainer.rule.standing.step, "episode": trainer.rule.standing.episode}
-            if status != "failed":  # the environment may be what failed
-                best |= trainer.score(weights)
+        return weights or {}
+
+    def _finish(self, status: str, score: dict[str, Any], **details: str) -> dict[str, Any]:
+        trainer, config, standing = self._trainer, self._engine.config, self._trainer.rule.standing
+        best = {"step": standing.step, "episode": standing.episode, **score}
         totals = asdict(trainer.totals)
         del totals["last_episode"]
         summary = {
@@ -93,7 +104,7 @@ class Recorder:
             "device": self._engine.placement.device,
             **self._engine.counts._asdict(),
             **totals,
-            "best": best,
+            "best": best if trainer.rule.best else None,
         }
         write_json(self._folder.summary_file, summary)
         return summary
@@ -102,53 +113,75 @@ class Recorder:
 class ResumableRecorder(Recorder):
     """Adds TensorBoard events, the curve, and checkpoints, from which it goes on."""
 
+    def run(self) -> dict[str, Any]:
+        resume = f"qvkeras resume {shlex.quote(str(self._folder.path))}"
+        self._is_resumed = self._folder.checkpoint_file.exists()
+        self._may_checkpoint, self._users_callbacks = False, self._callbacks
+        self._signals = DeferredSignals(
+            f"Stopped, with a checkpoint. Go on with: {resume}", self._say, self._checkpoint
+        )
+        self._engine.real_player.before_step = self._signals.check
+        with self._signals:
+            return super().run()
+
     def _open(self) -> None:
-        if not self._folder.checkpoint_file.exists():
-            self._folder.write_config(self._engine.config)
-            super()._open()
-            self._checkpoint()
-            return
-        sizes, repeated = checkpoint.restore(self._folder.checkpoint_file, self._trainer)
-        self._check_budget_is_ahead()
-        for log, size in zip(self._folder.logs, sizes, strict=True):
-            if not log.exists() or log.stat().st_size < size:
-                raise InputError(f"{log} is shorter than the checkpoint left it. Restore it.")
-        self._folder.summary_file.unlink(missing_ok=True)
-        self._folder.write_config(self._engine.config)
-        self._open_logs(sizes)
-        self._saved_at = time.monotonic()
-        if not repeated:
-            message = (
-                "The environment did not repeat itself from the same seed and actions. Training "
-                "goes on from a new episode, so it will differ from an unbroken run."
+        folder, agent, sizes = self._folder, self._engine.agent, [0, 0]
+        if self._is_resumed:
+            state = checkpoint.restore(
+                folder.checkpoint_file, agent.variables, agent.store.rings(0)
             )
-            self._record([Notice(message)])
+            self._trainer.load(state)
+            self._check_budget_is_ahead()
+            sizes = state.facts["log_sizes"]
+            for log, size in zip(folder.logs, sizes, strict=True):
+                if not log.exists() or log.stat().st_size < size:
+                    raise InputError(f"{log} is shorter than the checkpoint left it. Restore it.")
+        folder.summary_file.unlink(missing_ok=True)
+        folder.write_config(self._engine.config)
+        self._open_logs(sizes)
+
+    def _pick_up(self) -> None:
+        if self._is_resumed:
+            self._record(self._trainer.pick_up())
+        else:
+            super()._pick_up()
+        self._may_checkpoint, self._saved_at = True, time.monotonic()
+        if not self._is_resumed:
+            self._checkpoint()
 
     def _train(self) -> bool:
-        engine, callbacks = self._engine, self._callbacks
-        resume = f"qvkeras resume {shlex.quote(str(self._folder.path))}"
         try:
-            with (
-                deferred_signals(f"Stopped, with a checkpoint. Go on with: {resume}") as check,
-                closing(TensorBoardLog(self._folder.path, engine.counts.steps)) as board,
-            ):
-                own = [board.record, self._checkpoint_if_due, lambda _: check()]
-                self._callbacks, engine.real_player.each_step = callbacks + own, check
+            with closing(TensorBoardLog(self._folder.path, self._engine.counts.steps)) as board:
+                self._callbacks = [*self._users_callbacks, partial(self._keep_up, board)]
                 stopped = super()._train()
-                self._checkpoint()
-                check()
-        except Interrupted:
+            self._checkpoint()
+        except (Interrupted, RunFailed):
             self._checkpoint()
             raise
         except tf.errors.ResourceExhaustedError as error:  # how TensorFlow reports a full disk
             raise OSError(error.message) from error
         finally:
-            self._callbacks, engine.real_player.each_step = callbacks, lambda: None
+            self._callbacks, self._may_checkpoint = self._users_callbacks, False
+        self._signals.check()
         return stopped
 
-    def _finish(self, status: str, **details: str) -> dict[str, Any]:
+    def _keep_up(self, board: TensorBoardLog, event: Event) -> None:
+        if isinstance(event, Progress) and event.finished:
+            board.scalars("train", event.finished)
+        elif isinstance(event, Evaluated):
+            board.scalars("evaluation", [event.row])
+        period = self._engine.config.settings.checkpoint_seconds
+        if self._may_checkpoint and time.monotonic() - self._saved_at >= period:
+            self._checkpoint()
+        self._signals.check()
+
+    def _say(self, message: str) -> None:
+        for callback in self._users_callbacks:
+            callback(Notice(message))
+
+    def _finish(self, status: str, score: dict[str, Any], **details: str) -> dict[str, Any]:
         draw_curve(self._folder, self._engine.config)
-        return super()._finish(status, **details)
+        return super()._finish(status, score, **details)
 
     def _check_budget_is_ahead(self) -> None:
         for unit in ("steps", "episodes"):
@@ -161,15 +194,16 @@ class ResumableRecorder(Recorder):
                     f"The run is already at {done:,} {unit}. Give a new total above that."
                 )
 
-    def _checkpoint_if_due(self, _: Event) -> None:
-        if time.monotonic() - self._saved_at >= self._engine.config.settings.checkpoint_seconds:
-            self._checkpoint()
-
     def _checkpoint(self) -> None:
-        sizes = [self._episodes.synced_size(), self._evaluations.synced_size()]
-        checkpoint.save(self._folder.checkpoint_file, self._trainer, sizes)
-        if self._engine.counts.updates:
-            last = self._engine.agent.networks.get_weights()
+        engine, agent = self._engine, self._engine.agent
+        if not self._may_checkpoint or isinstance(engine.failure, Diverged):
+            return
+        state = self._trainer.state()
+        state.facts["log_sizes"] = [self._episodes.synced_size(), self._evaluations.synced_size()]
+        rings = agent.store.rings(engine.counts.steps)
+        checkpoint.save(self._folder.checkpoint_file, state, agent.variables, rings)
+        if engine.counts.updates:
+            last = agent.heads.get_weights()
             self._folder.write_weights("last", last)
             self._folder.write_weights("best", self._trainer.rule.best or last)
         self._saved_at = time.monotonic()

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from qvkeras.networks.weights import Weights
-from qvkeras.training.engine import Counts, Engine
+from qvkeras.training.engine import Engine
 from qvkeras.training.events import Row
 from qvkeras.training.play import Episodes
+from qvkeras.training.tally import Counts
 
 COLUMNS = (
     *("step", "episode", "mean_return", "std_return", "episodes", "cut_episodes", "best_return"),
@@ -27,6 +28,7 @@ class Standing:
     step: int = 0
     episode: int = 0
     judged_at: int = 0  # the step of the last look
+    judged_episodes: int = 0  # and the episodes until then
     played: int = 0
 
 
@@ -38,57 +40,64 @@ class MeanRule:
         self.standing = Standing()
         self.best: Weights | None = None
 
-    def next_look(self, counts: Counts) -> tuple[int, int]:
-        """The totals of steps and of episodes at which training must pause for `look`."""
-        every = self._settings.every
+    def next_look(self) -> tuple[int, int]:
+        """The totals of steps and of episodes, either of which makes `look` due."""
+        every, standing = self._settings.every, self.standing
         if not every:
             return NEVER, NEVER
         if self._settings.unit == "steps":
-            return (counts.steps // every + 1) * every, NEVER
-        return NEVER, (counts.episodes // every + 1) * every
+            return (standing.judged_at // every + 1) * every, NEVER
+        return NEVER, (standing.judged_episodes // every + 1) * every
 
-    def look(self, counts: Counts, last_episode: Row | None, closing: bool = False) -> Row | None:
-        """Evaluate if it is time. An interruption leaves the standing as it was."""
+    def look(self, counts: Counts, last_episode: Row | None) -> Row | None:
+        """Evaluate. An interruption leaves the standing as it was."""
         if not self._settings.every or counts.steps == self.standing.judged_at:
             return None
         episode_ended = last_episode is not None and last_episode["step"] == counts.steps
-        row = self._look(counts, last_episode if episode_ended else None, closing)
-        if row is not None:
-            self.standing.judged_at = counts.steps
+        row = self._look(counts, last_episode if episode_ended else None)
+        self.standing.judged_at, self.standing.judged_episodes = counts.steps, counts.episodes
         return row
 
+    def score_best_again(self) -> None:
+        """A score from before the environment changed could shut out every later model."""
+        if self.best is not None:
+            self._engine.play_with(self.best)
+            first = self._play(0, self._settings.episodes)
+            self._crown(first, self._confirmed(first, bars=(-math.inf, -math.inf)) or first)
+
     def keep_current(self, counts: Counts) -> None:
-        self.best = self._engine.agent.networks.get_weights()
+        self.best = self._engine.agent.heads.get_weights()
         self.standing.step, self.standing.episode = counts.steps, counts.episodes
 
-    def _look(self, counts: Counts, just_ended: Row | None, closing: bool) -> Row | None:
-        settings, standing = self._settings, self.standing
-        if settings.unit == "steps":
-            due = counts.steps % settings.every == 0
-        else:
-            due = just_ended is not None and counts.episodes % settings.every == 0
-        if not (due or closing) or not counts.updates:
+    def _look(self, counts: Counts, just_ended: Row | None) -> Row | None:
+        if not counts.updates:
             return None
-        self._engine.play_with(self._engine.agent.networks.get_weights())
-        first = self._play(0, settings.episodes)
-        played = self._confirmed(first)
+        standing = self.standing
+        self._engine.play_with(self._engine.agent.heads.get_weights())
+        first = self._play(0, self._settings.episodes)
+        # The best model may have been lucky in its first round. That must not shut others out.
+        played = self._confirmed(first, (min(standing.first_round, standing.score), standing.score))
         if played is not None and played.mean >= standing.score:
             self.keep_current(counts)
-            standing.score, standing.first_round = played.mean, first.mean
-            standing.sure_score = played.mean - 2 * played.standard_error
+            self._crown(first, played)
         return self._row(counts, first)
 
-    def _confirmed(self, played: Episodes) -> Episodes | None:
-        """Double the episodes until all are played. None once the model has fallen behind."""
-        total = self._settings.episodes + self._settings.confirm_episodes
-        # The best model may have been lucky in its first round. That must not shut others out.
-        bar = min(self.standing.first_round, self.standing.score)
+    def _confirmed(self, played: Episodes, bars: tuple[float, float]) -> Episodes | None:
+        """Double the episodes until all are played. None once the model has fallen behind.
+
+        `bars` are what it must stay near in the first round, and in later ones.
+        """
+        total, bar = self._settings.episodes + self._settings.confirm_episodes, bars[0]
         while (count := len(played.returns)) < total:
             if played.mean + played.standard_error < bar:
                 return None
             played = Episodes.join([played, self._play(count, min(count, total - count))])
-            bar = self.standing.score
+            bar = bars[1]
         return played
+
+    def _crown(self, first: Episodes, played: Episodes) -> None:
+        self.standing.score, self.standing.first_round = played.mean, first.mean
+        self.standing.sure_score = played.mean - 2 * played.standard_error
 
     def _play(self, start: int, count: int) -> Episodes:
         seeds = self._engine.seeds.selection_episodes(start, count)
@@ -105,16 +114,19 @@ class MeanRule:
 class ThesisRule(MeanRule):
     """The thesis's rule: a training episode that beats the score earns one greedy episode."""
 
-    def next_look(self, counts: Counts) -> tuple[int, int]:
-        return NEVER, counts.episodes + 1 if self._settings.every else NEVER
+    def next_look(self) -> tuple[int, int]:
+        return NEVER, self.standing.judged_episodes + 1 if self._settings.every else NEVER
 
-    def _look(self, counts: Counts, just_ended: Row | None, closing: bool) -> Row | None:
+    def score_best_again(self) -> None:
+        """The rule itself does so within `evaluation.every` episodes."""
+
+    def _look(self, counts: Counts, just_ended: Row | None) -> Row | None:
         if just_ended is None:
             return None
         standing, settings = self.standing, self._settings
         score, best, played, recorded = standing.score, self.best, standing.played, None
         if just_ended["return"] > score:
-            self._engine.play_with(current := self._engine.agent.networks.get_weights())
+            self._engine.play_with(current := self._engine.agent.heads.get_weights())
             challenge = (just_ended["return"] + self._play(played, 1).mean) / 2
             played += 1
             if challenge > score:
@@ -127,7 +139,7 @@ class ThesisRule(MeanRule):
             standing.sure_score = score - 2 * recorded.standard_error
         if best is not self.best:
             self.keep_current(counts)
-        standing.score, standing.played, standing.judged_at = score, played, counts.steps
+        standing.score, standing.played = score, played
         return None if recorded is None else self._row(counts, recorded)
 
 

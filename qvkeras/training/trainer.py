@@ -1,15 +1,19 @@
-"""The run loop: train, pause to evaluate, and report both as events."""
+"""The one loop: train, pause to evaluate, and report both as events."""
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from qvkeras.errors import RunFailed
-from qvkeras.networks.weights import Weights
+from qvkeras.networks.weights import Weights, flatten_weights, unflatten_weights
+from qvkeras.runs.checkpoint import State, group
 from qvkeras.training.engine import Engine
-from qvkeras.training.events import Evaluated, Event, Progress, Row
-from qvkeras.training.selection import NEVER, RULES
+from qvkeras.training.events import Evaluated, Event, Notice, Progress, Row
+from qvkeras.training.selection import NEVER, RULES, Standing
+from qvkeras.training.tally import Counts
 
 
 @dataclass
@@ -39,54 +43,109 @@ class Trainer:
         step_budget = self.config.settings.steps or NEVER
         episode_budget = self.config.settings.episodes or NEVER
         while True:
-            yield from self._evaluate(closing=False)
-            counts = self.engine.counts
-            spent = counts.steps >= step_budget or counts.episodes >= episode_budget
-            if spent or self.reached_target:
+            counts, (steps, episodes) = self.engine.counts, self._next_pause()
+            if counts.steps >= steps or counts.episodes >= episodes:
+                yield from self._evaluate()
+            elif (
+                counts.steps >= step_budget
+                or counts.episodes >= episode_budget
+                or self.reached_target
+            ):
                 return
-            steps, episodes = self.rule.next_look(counts)
-            yield self._advance(min(steps, step_budget), min(episodes, episode_budget))
+            else:
+                yield self._advance(min(steps, step_budget), min(episodes, episode_budget))
+                self._raise_any_failure()
 
     def close(self) -> Iterator[Event]:
         """Give the last model its chance. Checkpoint before this: a longer run would not do it."""
+        self._raise_any_failure()
         counts = self.engine.counts
         if not counts.updates:
             raise RunFailed(
                 f"Training ended at step {counts.steps:,}, before its first update. "
                 "Raise the budget, or lower warmup_steps."
             )
-        yield from self._evaluate(closing=True)
+        yield from self._evaluate()
         if self.rule.best is None:
             self.rule.keep_current(counts)
 
     def score(self, weights: Weights) -> dict[str, Any]:
         """The final score: the real environment, on seeds that played no part in any choice."""
         self.engine.play_with(weights)
-        seeds = self.config.settings.evaluation.final_seeds
-        return self.engine.real_player.play(seeds).score()
+        return self.engine.real_player.play(self.config.settings.evaluation.final_seeds).score()
+
+    def state(self) -> State:
+        """All but the Agent's variables."""
+        engine = self.engine
+        facts = {
+            "counts": engine.counts._asdict(),
+            "totals": asdict(self.totals),
+            "standing": asdict(self.rule.standing),
+        }
+        groups = {
+            "tally": {"open": engine.tally.open},
+            "environment": engine.environment_state(),
+            "best": flatten_weights(self.rule.best or {}),
+        }
+        arrays = {f"{g}/{name}": x for g, members in groups.items() for name, x in members.items()}
+        return State(facts, arrays)
+
+    def load(self, state: State) -> None:
+        facts, arrays = state
+        self.engine.tally.counts = Counts(**facts["counts"])
+        self.engine.tally.open = np.array(arrays["tally/open"])
+        self.engine.load_environment_state(group(arrays, "environment"))
+        self.totals, self.rule.standing = Totals(**facts["totals"]), Standing(**facts["standing"])
+        self.rule.best = unflatten_weights(group(arrays, "best")) or None
+
+    def pick_up(self) -> Iterator[Notice]:
+        """After `load`: see whether the environment is still what it was."""
+        before = self.rule.standing.score
+        self.rule.score_best_again()
+        self.engine.real_player.has_played = False
+        if (now := self.rule.standing.score) != before:
+            yield Notice(
+                f"The best model now scores {now:.5g}, where it scored {before:.5g}: the "
+                "environment has changed, or does not repeat. Later models must beat the new score."
+            )
+        if not self.engine.return_to_open_episodes():
+            yield Notice(
+                "The environment did not repeat itself from the same seed and actions. Training "
+                "goes on from a new episode, so it will differ from an unbroken run."
+            )
+
+    def _next_pause(self) -> tuple[int, int]:
+        """The totals of steps and of episodes, either of which makes an evaluation due."""
+        counts, (steps, episodes) = self.engine.counts, self.rule.next_look()
+        length = int(self.engine.tally.lengths[0])
+        if self.engine.lends_its_env and length and counts.steps >= steps:
+            # Training's episode ends first, or is cut if it seems endless.
+            longest = self.config.time_limit or self.config.episode_cap
+            return counts.steps - length + longest, counts.episodes + 1
+        return steps, episodes
 
     def _advance(self, step_limit: int, episode_limit: int) -> Progress:
-        before, compiled_before = self.engine.counts, self.engine.compile_seconds
-        started = time.perf_counter()
-        finite = self.engine.advance(step_limit, episode_limit)
-        counts = self.engine.counts
-        if not finite:
-            raise RunFailed(
-                f"Training diverged at step {counts.steps:,}: a reward, observation or loss is "
-                "not finite. Check the environment, or lower optimizer.learning_rate."
-            )
-        finished = self.engine.agent.tally.rows(before.episodes, counts.episodes)
+        engine = self.engine
+        compiled_before, started = engine.compile_seconds, time.perf_counter()
+        finished = engine.advance(step_limit, episode_limit)
         for row in finished:
             self.totals.train_return_total += row["return"]
             self.totals.last_episode = row
-        compiling = self.engine.compile_seconds - compiled_before
+        compiling = engine.compile_seconds - compiled_before
         self.totals.compile_seconds += compiling
         self.totals.train_seconds += time.perf_counter() - started - compiling
-        return Progress(counts.steps, counts.episodes, finished)
+        return Progress(engine.counts.steps, engine.counts.episodes, finished)
 
-    def _evaluate(self, closing: bool) -> Iterator[Event]:
-        started = time.perf_counter()
-        row = self.rule.look(self.engine.counts, self.totals.last_episode, closing)
+    def _evaluate(self) -> Iterator[Event]:
+        engine, started = self.engine, time.perf_counter()
+        row = self.rule.look(engine.counts, self.totals.last_episode)
         self.totals.evaluation_seconds += time.perf_counter() - started
+        if engine.lends_its_env and engine.real_player.has_played:
+            engine.real_player.has_played = False
+            engine.begin()
         if row is not None:
             yield Evaluated(row)
+
+    def _raise_any_failure(self) -> None:
+        if self.engine.failure:
+            raise self.engine.failure

@@ -9,20 +9,24 @@ import tensorflow as tf
 
 from qvkeras.envs.twins import Twin
 from qvkeras.runs.config import RunConfig
-from qvkeras.training.play import Episodes, Player
+from qvkeras.training.play import Episodes
 from qvkeras.xla.direct_call import DirectCall
 
 
-class TwinPlayer(Player):
+class TwinPlayer:
     """Plays a whole wave in one XLA call. A seed gives the start that Gymnasium gives it."""
 
     def __init__(self, twin: Twin, policy: keras.Model, config: RunConfig) -> None:
-        cap = min(config.episode_cap, twin.time_limit)
-        super().__init__(cap, width=min(config.settings.evaluation.episodes, 100))
+        self._cap = min(config.episode_cap, twin.time_limit)
+        self._width = min(config.settings.evaluation.episodes, 100)
         self._twin, self._policy, self.gamma = twin, policy, config.settings.gamma
         self._cuts = self._cap < twin.time_limit
         self._bootstraps = self._cuts or config.settings.truncation == "bootstrap"
         self._compiled = DirectCall(self._episodes, jit_compile=True)
+
+    def play(self, seeds: Sequence[int]) -> Episodes:
+        starts = range(0, len(seeds), self._width)
+        return Episodes.join([self._wave(seeds[at : at + self._width]) for at in starts])
 
     def _wave(self, seeds: Sequence[int]) -> Episodes:
         size = len(self._twin.start_low)

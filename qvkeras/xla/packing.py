@@ -17,8 +17,8 @@ class Packing(Generic[Key]):
         self._sizes = [math.prod(shape) for shape in self.shapes.values()]
         self.size = sum(self._sizes)
 
-    def pack(self, tensors: Mapping[Key, tf.Tensor]) -> tf.Tensor:
-        return tf.concat([tf.reshape(tensors[key], [-1]) for key in self.shapes], axis=0)
+    def pack(self, tensors: Mapping[Key, tf.Tensor], batch: tuple[int, ...] = ()) -> tf.Tensor:
+        return tf.concat([tf.reshape(tensors[key], [*batch, -1]) for key in self.shapes], axis=-1)
 
     def unpack(self, packed: tf.Tensor) -> dict[Key, tf.Tensor]:
         pieces = tf.split(packed, self._sizes, axis=-1)

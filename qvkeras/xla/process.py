@@ -9,20 +9,16 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import loky
 
-if TYPE_CHECKING:
-    from qvkeras.runs.config import RunConfig
 
-
-def start_tensorflow_for(config: "RunConfig") -> None:
-    """With the threads that train this run fastest."""
-    if config.spaces.has_large_images and (cores := loky.cpu_count()) > 1:
+def start_tensorflow_for(*, large_images: bool, large: bool) -> None:
+    """With the threads that train such a network fastest."""
+    if large_images and (cores := loky.cpu_count()) > 1:
         # An update's convolutions come in independent pairs, and gain little from being split.
         _default_threads(ops_at_once=2, threads_an_op=cores // 2)
-    start_tensorflow(one_thread=not config.is_large)
+    start_tensorflow(one_thread=not large)
 
 
 def start_tensorflow(*, one_thread: bool) -> None:

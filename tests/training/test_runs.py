@@ -10,7 +10,7 @@ from helpers import QUICK
 
 import qvkeras
 from qvkeras.runs.folder import RunFolder, read_columns
-from qvkeras.training.seeds import MAX_SEED, Seeds
+from qvkeras.runs.seeds import MAX_SEED, Seeds
 
 
 def train(env, settings=None, agent="dqn", **options):

@@ -7,7 +7,7 @@ from helpers import plan
 
 from qvkeras.training.engine import Counts
 from qvkeras.training.play import Episodes
-from qvkeras.training.seeds import Seeds
+from qvkeras.runs.seeds import Seeds
 from qvkeras.training.selection import MeanRule, ThesisRule
 
 

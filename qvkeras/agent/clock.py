@@ -1,6 +1,6 @@
-"""The settings that are plain numbers or schedules, as run-time values.
+"""How far a run has come, and the settings that are numbers or schedules at that point.
 
-They live in a variable, so one compiled program serves every value of them.
+Those live in a variable, so one compiled program serves every value of them.
 """
 
 import math
@@ -32,6 +32,35 @@ class Numbers(NamedTuple):
         )
 
 
+class Clock:
+    def __init__(self, settings: Settings) -> None:
+        self.counts = tf.Variable([0, 0], dtype=tf.int64)
+        self._schedules = tf.Variable(_table(settings))
+
+    def load(self, settings: Settings) -> None:
+        self._schedules.assign(_table(settings))
+
+    @property
+    def steps(self) -> tf.Tensor:
+        """Over all copies."""
+        return self.counts[0]
+
+    @property
+    def episodes(self) -> tf.Tensor:
+        """Finished ones."""
+        return self.counts[1]
+
+    def tick(self, ended: tf.Tensor) -> None:
+        self.counts.assign_add([1, tf.cast(ended, tf.int64)])
+
+    @property
+    def numbers(self) -> Numbers:
+        start, slope, log_decay, low, high, by_episode = tf.unstack(self._schedules)
+        time = tf.cast(tf.where(by_episode > 0, self.episodes, self.steps), tf.float32)
+        values = (start + slope * time) * tf.exp(log_decay * time)
+        return Numbers(*tf.unstack(tf.clip_by_value(values, low, high)))
+
+
 def without_numbers(settings: Settings) -> dict[str, Any]:
     """What is left of the settings to decide the compiled program."""
     numbers: dict[str, Any] = {
@@ -44,19 +73,8 @@ def without_numbers(settings: Settings) -> dict[str, Any]:
     return settings.model_dump(exclude=numbers) | {"mixes": settings.q_weight != 0}
 
 
-class Schedules:
-    def __init__(self) -> None:
-        self._table = tf.Variable(tf.zeros((6, len(Numbers._fields))))
-
-    def load(self, settings: Settings) -> None:
-        columns = [_coefficients(value) for value in Numbers.of(settings)]
-        self._table.assign(list(zip(*columns, strict=True)))
-
-    def at(self, steps: tf.Tensor, episodes: tf.Tensor) -> Numbers:
-        start, slope, log_decay, low, high, by_episode = tf.unstack(self._table)
-        time = tf.where(by_episode > 0, tf.cast(episodes, "float32"), tf.cast(steps, "float32"))
-        values = (start + slope * time) * tf.exp(log_decay * time)
-        return Numbers(*tf.unstack(tf.clip_by_value(values, low, high)))
+def _table(settings: Settings) -> list[tuple[float, ...]]:
+    return list(zip(*map(_coefficients, Numbers.of(settings)), strict=True))
 
 
 def _coefficients(value: float | Schedule) -> tuple[float, ...]:

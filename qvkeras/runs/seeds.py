@@ -7,7 +7,7 @@ choosing the best model uses the second, and training the third.
 import numpy as np
 
 MAX_SEED = 2**29 - 1
-NOISE_BLOCK = 2048  # steps
+NOISE_BLOCK = 2048  # steps, or the whole rounds within them
 
 _SELECTION, _TRAINING, _NOISE, _BEGIN = range(4)
 _RANGE = MAX_SEED + 1
@@ -24,12 +24,12 @@ class Seeds:
     def training_episode(self, number: int) -> int:
         return 2 * _RANGE + (self._offsets[_TRAINING] + number) % _RANGE
 
-    def noise(self, block: int, width: int) -> np.ndarray:
-        """A row of numbers in [0, 1) for each step of a block."""
-        return self._stream(_NOISE, block).random((NOISE_BLOCK, width))
+    def fill_with_noise(self, array: np.ndarray, block: int) -> None:
+        """Numbers in [0, 1), for each step of a block."""
+        self._stream(_NOISE, block).random(out=array)
 
-    def begin_noise(self, width: int) -> np.ndarray:
-        return self._stream(_BEGIN).random(width)
+    def begin_noise(self, steps: int, shape: tuple[int, ...]) -> np.ndarray:
+        return self._stream(_BEGIN, steps).random(shape)
 
     def _stream(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=key))
