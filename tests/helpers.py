@@ -46,7 +46,7 @@ def trained(agent, env, settings=None, **options):
     engine = make_engine(plan(agent, env, settings, **options))
     engine.begin()
     list(Trainer(engine).train())
-    engine.play_with(engine.agent.networks.get_weights())
+    engine.play_with(engine.agent.heads.get_weights())
     return engine
 
 
