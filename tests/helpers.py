@@ -41,13 +41,32 @@ def plan(agent, env, settings=None, **options):
     return plan_run(agent, env, **{"preset": QUICK, "settings": settings} | options)
 
 
-def trained(agent, env, settings=None, **options):
-    """An engine after training, whose policy has the last weights."""
+def started(agent, env, settings=None, **options):
     engine = make_engine(plan(agent, env, settings, **options))
     engine.begin()
-    list(Trainer(engine).train())
-    engine.play_with(engine.agent.heads.get_weights())
     return engine
+
+
+def trained(agent, env, settings=None, **options):
+    """An engine after training, whose policy has the last weights."""
+    engine = started(agent, env, settings, **options)
+    list(Trainer(engine).train())
+    engine.play_with(last_weights(engine))
+    return engine
+
+
+def train_until(engine, step):
+    """Without evaluation. The policy then has the last weights. Returns the episodes that ended."""
+    episodes = []
+    while engine.counts.steps < step:
+        episodes += engine.advance(step, 10**9)
+        assert engine.failure is None
+    engine.play_with(last_weights(engine))
+    return episodes
+
+
+def last_weights(engine):
+    return engine.agent.heads.get_weights()
 
 
 def predict(engine, **inputs):

@@ -54,6 +54,44 @@ class Chain(Toy):
         return (float(self.t == 2), self.t == 2) if action else (0.5, True)
 
 
+class Wages(Toy):
+    """Three steps, each of which pays its action's number."""
+
+    observation_space = spaces.Discrete(4)
+
+    def observe(self):
+        return self.t
+
+    def play(self, action):
+        return float(action), self.t == 2
+
+
+class MaskAtTheLimit(Toy):
+    """State 0 pays -1, and leads to state 1 at a time limit. There only action 0 is legal: -8.
+
+    Episodes start in either state. `mask` is what the time limit reports, if anything.
+    """
+
+    observation_space = spaces.Discrete(2)
+
+    def __init__(self, mask):
+        self.at_the_limit = {} if mask is None else {"action_mask": np.int8(mask)}
+
+    def start(self):
+        self.state = int(self.np_random.integers(2))
+
+    def observe(self):
+        return self.state
+
+    def info(self):
+        return {"action_mask": np.int8([1, 1 - self.state])}
+
+    def step(self, action):
+        if self.state:
+            return 1, -8.0, True, False, self.info()
+        return 1, -1.0, False, True, dict(self.at_the_limit)
+
+
 class Masked(Toy):
     """Two steps. The second allows only action 2, which pays -10. The end allows nothing."""
 
@@ -189,6 +227,7 @@ class Turncoat(Toy):
 
 
 LIMITS = {Loop: 5, Drift: 37, Unrepeatable: 37}
-for kind in (*LIMITS, Chain, Masked, MaskInObservation, Echo, Composite, Pixels, Turncoat):
+MASKED = (Masked, MaskInObservation, MaskAtTheLimit)
+for kind in (*LIMITS, *MASKED, Chain, Wages, Echo, Composite, Pixels, Turncoat):
     gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=LIMITS.get(kind))
 gym.register("Endless-v0", Loop)
