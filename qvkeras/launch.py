@@ -14,7 +14,14 @@ from qvkeras.exports.export import DEFAULT_PARENT, check_model_folder
 from qvkeras.exports.export import export as export_run
 from qvkeras.files import write_json
 from qvkeras.runs.code import code_digest, reload_if_edited, with_digest
-from qvkeras.runs.config import RunConfig, budget_layer, library_versions, plan_run, probed
+from qvkeras.runs.config import (
+    RunConfig,
+    budget_layer,
+    library_versions,
+    plan_run,
+    probed,
+    refitted,
+)
 from qvkeras.runs.folder import RunFolder
 from qvkeras.spec.layering import Layer, layer_settings
 from qvkeras.spec.registry import PathLike, Reference, Registry
@@ -125,6 +132,12 @@ def start(
                 folder.remember_export(model_folder)
             if config.obstacle:
                 _tell(callbacks, explain(config.obstacle, config.env.id))
+            elif env_workers > config.settings.copies:
+                _tell(
+                    callbacks,
+                    f"num_envs is {config.settings.copies}, so training leaves some of the "
+                    f"{env_workers} workers idle. To use them all: --set num_envs={env_workers}",
+                )
             return _complete(engine, folder, model_folder, callbacks)
 
 
@@ -184,7 +197,7 @@ def _under_present_code(config: RunConfig) -> tuple[RunConfig, list[str]]:
             "the checkpoint. The best model is scored again. The replay keeps its old transitions, "
             "and reports will not pool this run with others."
         )
-        config = config.model_copy(update={"code": with_digest(config.code, digest)})
+        config = refitted(config).model_copy(update={"code": with_digest(config.code, digest)})
         if not config.settings.single_env:
             config = _probed_again(config)
             if config.obstacle:

@@ -83,7 +83,10 @@ def test_own_agent_and_environment_from_run_to_eval(cli, tmp_path, monkeypatch):
         ("--steps 5 --episodes 5", "not both"),
         ("--steps 0", "steps: Input should be greater than or equal to 1"),
         ("--seed -1", "seed: Input should be greater than or equal to 0"),
-        ("--stop-at soon", "stop_at: Input should be a valid number"),
+        ("--stop-at soon", "must be a number or 'solved', not 'soon'"),
+        ("--stop-at nan", "stop_at: "),
+        ("--env-workers 0", "env_workers must be between 1 and 256"),
+        ("--env field.small_envs:Normalized-v0", "Remove the wrapper NormalizeObservation"),
         ("--stop-at solved --env Blackjack-v1", "has no reward_threshold"),
         ("--engine fast", "engine: 'fast' is not known here"),
         ("--registry nowhere", "is not a folder"),
@@ -107,7 +110,8 @@ def test_new_validate_show_and_list(cli):
     assert cli("agents", "new", "idea", "--from", "DQV-Max2").exit_code == 0
     assert Registry().agent("idea.json").heads == Registry().agent("dqv_max2").heads
     assert [cli("agents", "new", name).exit_code for name in ("idea", "DQN", "../up")] == [2, 2, 2]
-    assert "Q(s, a) ← r + γ V(s')" in cli("agents", "show", "idea.json").stdout
+    assert "Q(s, a) ← G[q]" in cli("agents", "show", "idea.json").stdout
+    assert "Q(s, a) ← r + γ V(s')" in cli("agents", "show", "idea.json", "--preset=thesis").stdout
 
     Path("loud.json").write_text('{"extends": "dqn", "description": "[red]\\u001b[2J"}')
     Path("bad.json").write_text("{}")
@@ -124,7 +128,7 @@ def test_an_old_style_environment_and_an_unused_setting_are_pointed_out(cli, mon
     result = cli("run", "--agent", "dqn", "--env", "toy_envs:Loop-v0", "--set", "replay.alpha=0.9")
     assert result.exit_code == 1
     assert "replay.alpha has no effect unless replay.type is prioritized" in result.stderr
-    assert "step must return observation, reward, terminated, truncated" in result.stderr
+    assert "must return observation, reward, terminated, truncated" in result.stderr
 
 
 @pytest.mark.parametrize(

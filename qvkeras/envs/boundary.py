@@ -80,12 +80,6 @@ class CheckedEnv:
         lost_life = self._lives_count and bool(info.get(LIFE_LOST))
         return Result(float(reward), terminated or lost_life, terminated or truncated)
 
-    def close(self) -> None:
-        try:
-            self.env.close()
-        except (Exception, SystemExit) as error:  # no reason to lose what the run has made
-            log.warning("Closing the environment raised %s.", describe_exception(error))
-
     def _read(self, observation: Any, info: Mapping[str, Any], at_time_limit: bool) -> None:
         for leaf, array in self._leaves:
             value = _part(observation, leaf) if leaf.path else observation
@@ -135,6 +129,13 @@ class CheckedEnv:
         if at_time_limit:
             expected += " After a time limit, learning reads the last observation too."
         return _gave(value, f"as {_place(leaf)}", expected)
+
+
+def close(env: gym.Env) -> None:
+    try:
+        env.close()
+    except (Exception, SystemExit) as error:  # no reason to lose what the run has made
+        log.warning("Closing the environment raised %s.", describe_exception(error))
 
 
 def reset_answer(env: gym.Env, seed: int) -> tuple[Any, Mapping[str, Any]]:

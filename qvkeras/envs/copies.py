@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from qvkeras.envs.boundary import CheckedEnv, EnvFault, Result
+from qvkeras.envs.boundary import CheckedEnv, EnvFault, Result, close
 from qvkeras.envs.spaces import Spaces
 from qvkeras.errors import InputError
 from qvkeras.spec.settings import Settings
@@ -88,7 +88,7 @@ class LocalCopies(Copies):
 
     def close(self) -> None:
         while self.envs:
-            self.envs.pop().close()
+            close(self.envs.pop().env)
 
     def try_to_open(self, count: int) -> tuple[int, str]:
         while len(self.envs) < count and not self._refusal:

@@ -27,6 +27,7 @@ Keys = tuple[str | int, ...]
 
 def describe(env: gym.Env, settings: Settings, *, stacked_frames: bool = False) -> Spaces:
     """The spaces of `env`. Resets it, to see its mask and whether its observation fits."""
+    _refuse_running_statistics(env)
     try:
         spaces = _spaces(env, settings, stacked_frames)
         copies = LocalCopies(lambda: env, spaces, settings, 1)
@@ -37,7 +38,20 @@ def describe(env: gym.Env, settings: Settings, *, stacked_frames: bool = False) 
     return spaces
 
 
-def refuse_running_statistics(env: gym.Env) -> None:
+def describe_like(
+    env: gym.Env, trained: Spaces, settings: Settings
+) -> tuple[Spaces, Settings] | None:
+    """Its spaces and the settings to read them by, or None if a `trained` network does not fit."""
+    if settings.mask_layout == "auto":
+        settings = settings.model_copy(update={"mask_layout": trained.mask_layout})
+    found = describe(env, settings, stacked_frames=trained.stacked_frames)
+    if found.mask_from_method and not trained.masked:  # as in the runs of format 1
+        settings = settings.model_copy(update={"action_mask": False})
+        found = describe(env, settings, stacked_frames=trained.stacked_frames)
+    return (found, settings) if found.fits(trained) else None
+
+
+def _refuse_running_statistics(env: gym.Env) -> None:
     """Each copy would scale in its own way, and the export would not scale at all."""
     while isinstance(env, gym.Wrapper):
         normalizes = (gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward)

@@ -1,13 +1,27 @@
 """Making an environment repeat that draws from `np.random` or `random`, which no seed reaches."""
 
+import inspect
 import random
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
+
+_GLOBAL_DRAW = re.compile(
+    r"\b(np|numpy)\.random\.(?!default_rng|[A-Z])|^\s*(import|from) random\b", re.MULTILINE
+)
+
+
+def may_draw(env: gym.Env) -> bool:
+    """Whether its module's text names a global generator. A probe would miss a rare draw."""
+    with suppress(OSError, TypeError):  # no source
+        module = inspect.getmodule(type(env.unwrapped))
+        return bool(module and _GLOBAL_DRAW.search(inspect.getsource(module)))
+    return False
 
 
 class OwnGlobalRandom(gym.Wrapper):

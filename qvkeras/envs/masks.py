@@ -44,7 +44,8 @@ def _entries(mask: Any, *sizes: int) -> np.ndarray:
         array = np.asarray(mask)
     except ValueError:
         raise ValueError("its parts do not fit the dimensions of the action space") from None
-    if array.dtype.kind not in "biuf" or (array.dtype.kind == "f" and not np.isfinite(array).all()):
+    # Floats may be meant to be added to logits, where 0 is the legal one.
+    if array.dtype.kind not in "biuf" or (array.dtype.kind == "f" and not (array >= 0).all()):
         raise ValueError("it must hold 1 for each legal action and 0 for the others")
     if array.size not in sizes:
         raise ValueError(

@@ -13,6 +13,7 @@ import numpy as np
 
 from qvkeras.envs.boundary import EnvFault
 from qvkeras.envs.copies import LocalCopies
+from qvkeras.envs.global_random import may_draw
 from qvkeras.envs.source import EnvSource
 from qvkeras.envs.spaces import MASK, Spaces
 from qvkeras.spec.settings import Settings
@@ -56,8 +57,8 @@ def probe(source: EnvSource, spaces: Spaces, settings: Settings, count: int) -> 
     contained = source.model_copy(update={"uses_global_random": True})
     with closing(LocalCopies(contained.make, spaces, settings, count)) as copies:
         copies.open(1)
-        obstacle = _find_obstacle(copies)
-        return Verdict(obstacle, copies.envs[0].env.get_wrapper_attr("has_drawn"))
+        obstacle, env = _find_obstacle(copies), copies.envs[0].env
+        return Verdict(obstacle, env.get_wrapper_attr("has_drawn") or may_draw(env))
 
 
 def _find_obstacle(copies: LocalCopies) -> Obstacle | None:

@@ -3,7 +3,8 @@
 import importlib
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import gymnasium as gym
 from pydantic import Field, field_validator
 
 from qvkeras.envs import atari, minatar
+from qvkeras.envs.boundary import close
 from qvkeras.envs.global_random import OwnGlobalRandom
 from qvkeras.errors import InputError, suggest
 from qvkeras.spec.model import Model, validate
@@ -43,7 +45,7 @@ class EnvSource(Model):
             return validate(cls, data, "env")
         if not callable(env) or args:
             raise InputError("env must be an id, or a function of no arguments that makes one.")
-        with cls(id="function", from_function=True, factory=env).make() as made:
+        with cls(id="function", from_function=True, factory=env).opened() as made:
             label = made.spec.id if made.spec else type(made.unwrapped).__name__
         return cls(id=label, from_function=True, factory=env)
 
@@ -73,6 +75,14 @@ class EnvSource(Model):
             return OwnGlobalRandom(lambda: self._make(extra_args))
         return self._make(extra_args)
 
+    @contextmanager
+    def opened(self, **extra_args: Any) -> Iterator[gym.Env]:
+        env = self.make(**extra_args)
+        try:
+            yield env
+        finally:
+            close(env)
+
     def _make(self, extra_args: dict[str, Any]) -> gym.Env:
         if self.from_function and self.factory is None:
             raise InputError(
@@ -91,10 +101,7 @@ class EnvSource(Model):
                     env = minatar.ForgetLastAction(env)
         except InputError:
             raise
-        except (
-            Exception,
-            SystemExit,
-        ) as error:  # the constructor is the user's code, with the user's arguments
+        except (Exception, SystemExit) as error:  # the constructor is the user's code
             # Gymnasium appends all the arguments, and one may be a password.
             cause = str(error).partition(" was raised from the environment creator")[0]
             raise InputError(f"Cannot make the environment {self.id}: {cause}") from error

@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
@@ -37,7 +38,7 @@ def copies_of(
     source: EnvSource, spaces: Spaces, settings: Settings, width: int, workers: int
 ) -> Copies:
     """One worker means this process."""
-    if min(workers, width) == 1:
+    if workers == 1:
         return LocalCopies(source.make, spaces, settings, width)
     return WorkerCopies(source, spaces, settings, width, min(workers, width))
 
@@ -65,11 +66,16 @@ class WorkerCopies(Copies):
         return self._move("step", list(actions))
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.send("close", None)
+        workers, self._workers = self._workers, []
         deadline = time.monotonic() + CLOSING_SECONDS
-        while self._workers:
-            self._workers.pop().end(deadline)
+        try:
+            for worker in workers:
+                worker.send("close", None)
+            for worker in workers:
+                worker.wait_until(deadline)
+        finally:  # a signal may cut the wait short
+            for worker in workers:
+                worker.kill()
 
     def try_to_open(self, count: int) -> tuple[int, str]:
         for number, worker in enumerate(self._workers):
@@ -126,20 +132,30 @@ class _Worker:
             raise EnvFault(
                 f"lost its worker process (exit code {self._process.exitcode})", "", copy
             )
-        kill_process_tree(self._process)
+        self.kill()
         advice = "If a step may take so long, raise env_timeout_seconds."
         raise EnvFault(f"hung for {timeout:g} s in its worker process", advice, copy)
 
-    def end(self, deadline: float) -> None:
+    def wait_until(self, deadline: float) -> None:
         self._process.join(max(0, deadline - time.monotonic()))
+
+    def kill(self) -> None:
+        """With whatever it has started, even if it died before them."""
         if self._process.is_alive():
             kill_process_tree(self._process)
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
         self._connection.close()
 
 
 def _serve(connection: Connection, request: bytes, width: int, parent_id: int) -> None:
     serve_parent(parent_id)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the parent first wants a checkpoint
+    if sys.platform != "win32":
+        os.setsid()  # a process group of its own, which a simulator joins
+    # The parent first wants a checkpoint. SIG_IGN would pass on to a simulator.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
     source, registered, spaces, settings = cloudpickle.loads(request)
     if registered and ":" not in source.id:
         gym.registry.setdefault(registered.id, registered)

@@ -6,20 +6,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gymnasium as gym
-
 from qvkeras.envs.copies import LocalCopies
-from qvkeras.envs.describe import describe
+from qvkeras.envs.describe import describe_like
 from qvkeras.envs.probe import explain, probe
 from qvkeras.envs.source import EnvFactory, EnvSource, time_limit
 from qvkeras.envs.spaces import Spaces
 from qvkeras.envs.workers import check_worker_count, copies_of
 from qvkeras.errors import InputError
-from qvkeras.exports.card import Card
 from qvkeras.exports.card_env import env_of_card
 from qvkeras.exports.policy import Policy, Stored, find
 from qvkeras.exports.video import MAX_FRAMES, check_video_path, drawing_offscreen, filming
-from qvkeras.runs.config import ENDLESS_EPISODE_CAP
+from qvkeras.runs.config import episode_cap
 from qvkeras.runs.seeds import MAX_SEED
 from qvkeras.spec.registry import PathLike
 from qvkeras.spec.settings import Settings
@@ -63,7 +60,7 @@ class Evaluation(NamedTuple):
     def _film(self, policy: Policy, path: Path) -> None:
         with (
             drawing_offscreen(),
-            self.source.make(render_mode="rgb_array") as env,
+            self.source.opened(render_mode="rgb_array") as env,
             filming(env, path) as shoot,
         ):
             copies = LocalCopies(lambda: env, self.spaces, self.settings, 1)
@@ -122,11 +119,16 @@ def plan_evaluation(
         source = EnvSource.of(env, env_args)
     else:
         source = env_of_card(card, found.path, env_args or {})
-    with source.make() as made:
-        spaces, settings = _fitting_spaces(card, source, made)
+    with source.opened() as made:
+        if not (fitting := describe_like(made, card.spaces, card.settings)):
+            raise InputError(
+                f"{source.id} has other observations or actions than {card.env.id}, "
+                "which this policy was trained on."
+            )
+        spaces, settings = fitting
         if video is not None and "rgb_array" not in made.metadata.get("render_modes", ()):
             raise InputError(f"{source.id} cannot be filmed: its render_modes lack 'rgb_array'.")
-        limit = settings.evaluation.max_steps or time_limit(made) or ENDLESS_EPISODE_CAP
+        limit = episode_cap(settings, time_limit(made))
     settings = settings.model_copy(update={"single_env": single_env or settings.single_env})
     obstacle, uses_global_random = probe(source, spaces, settings, count=2)
     source = source.model_copy(update={"uses_global_random": uses_global_random})
@@ -135,20 +137,3 @@ def plan_evaluation(
         settings = settings.model_copy(update={"single_env": True})
     seeds, film = range(seed, seed + episodes), Path(video) if video else None
     return Evaluation(found, source, spaces, settings, env_workers, seeds, max_steps or limit, film)
-
-
-def _fitting_spaces(card: Card, source: EnvSource, env: gym.Env) -> tuple[Spaces, Settings]:
-    """The environment's spaces, which must be the policy's, and the settings to read them by."""
-    trained, settings = card.spaces, card.settings
-    if settings.mask_layout == "auto":
-        settings = settings.model_copy(update={"mask_layout": trained.mask_layout})
-    found = describe(env, settings, stacked_frames=trained.stacked_frames)
-    if found.mask_from_method and not trained.masked:  # as in the runs of format 1
-        settings = settings.model_copy(update={"action_mask": False})
-        found = describe(env, settings, stacked_frames=trained.stacked_frames)
-    if not found.fits(trained):
-        raise InputError(
-            f"{source.id} has other observations or actions than {card.env.id}, "
-            "which this policy was trained on."
-        )
-    return found, settings

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from qvkeras.envs import minatar
-from qvkeras.envs.describe import describe, refuse_running_statistics
+from qvkeras.envs.describe import describe, describe_like
 from qvkeras.envs.probe import Obstacle, Verdict, probe
 from qvkeras.envs.source import EnvFactory, EnvSource, time_limit
 from qvkeras.envs.spaces import Spaces
@@ -92,16 +92,13 @@ def plan_run(
         overrides.insert(0, Layer("MinAtar", {"network.channels": "last"}))
     preset = preset or spec.preset or ("atari" if frames else "default")
     resolved = registry.settings(spec, preset, overrides)
-    with source.make() as made:
-        refuse_running_statistics(made)
+    with source.opened() as made:
         spaces = describe(made, resolved, stacked_frames=frames)
         limit = time_limit(made)
         solved_at = made.spec.reward_threshold if made.spec else None
     resolved = _with_settled_copies(resolved, limit)
-    if isinstance(stop_at, str) and fold(stop_at) == "solved":
-        if solved_at is None:
-            raise InputError(f"{source.id} has no reward_threshold. Give stop-at as a number.")
-        stop_at = solved_at
+    if isinstance(stop_at, str):
+        stop_at = _target(stop_at, source, solved_at)
     if stop_at is not None and not resolved.evaluation.every:
         raise InputError("Stopping at a score needs evaluation. Set evaluation.every above 0.")
     config = {
@@ -112,7 +109,7 @@ def plan_run(
         "device": device,
         "stop_at": stop_at,
         "solved_at": solved_at,
-        "episode_cap": resolved.evaluation.max_steps or limit or ENDLESS_EPISODE_CAP,
+        "episode_cap": episode_cap(resolved, limit),
         "time_limit": limit,
         "settings": resolved,
         "spaces": spaces,
@@ -138,6 +135,25 @@ def probed(config: RunConfig, verdicts: dict[str, Verdict] | None = None) -> Run
     return config.model_copy(update={"env": source, "settings": settings, "obstacle": obstacle})
 
 
+def refitted(config: RunConfig) -> RunConfig:
+    """The config of a run that goes on in an environment that may have been edited."""
+    with config.env.opened() as made:
+        fitting, limit = describe_like(made, config.spaces, config.settings), time_limit(made)
+    if not fitting:
+        raise InputError(
+            f"{config.env.id} now has other observations, actions or masks than this run's "
+            "networks take. Restore them, or start a new run."
+        )
+    # How the environment is read follows the edit. How the networks scale their inputs stays.
+    spaces = fitting[0].model_copy(update={"leaves": config.spaces.leaves})
+    cap = episode_cap(config.settings, limit)
+    return config.model_copy(update={"spaces": spaces, "time_limit": limit, "episode_cap": cap})
+
+
+def episode_cap(settings: Settings, time_limit: int | None) -> int:
+    return settings.evaluation.max_steps or time_limit or ENDLESS_EPISODE_CAP
+
+
 def budget_layer(steps: int | None, episodes: int | None) -> Layer:
     given = {"steps": steps, "episodes": episodes}
     return Layer("the budget", {unit: count for unit, count in given.items() if count is not None})
@@ -146,6 +162,17 @@ def budget_layer(steps: int | None, episodes: int | None) -> Layer:
 def library_versions() -> dict[str, str]:
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
     return {name: library.version for name, library in found.items() if library}
+
+
+def _target(word: str, source: EnvSource, solved_at: float | None) -> float:
+    if fold(word) == "solved":
+        if solved_at is None:
+            raise InputError(f"{source.id} has no reward_threshold. Give stop-at as a number.")
+        return solved_at
+    try:
+        return float(word)
+    except ValueError:
+        raise InputError(f"stop_at must be a number or 'solved', not {word[:50]!r}.") from None
 
 
 def _with_settled_copies(settings: Settings, time_limit: int | None) -> Settings:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 
 import numpy as np
 import tensorflow as tf
@@ -58,7 +59,7 @@ class Engine(ABC):
         self._assign = DirectCall(self._assign_to_models, jit_compile=False)
         shape = (NOISE_BLOCK // self._copies, self._copies, self.agent.noise_size + own_noise)
         self._noise, self._noise_tensor = shared_array(shape, "float64")
-        self._held: list[Copies] = []
+        self._held = ExitStack()
         self._configure(config)
 
     def restart(self, config: RunConfig) -> None:
@@ -109,8 +110,7 @@ class Engine(ABC):
         return self.tally.add(log)
 
     def close(self) -> None:
-        while self._held:
-            self._held.pop().close()
+        self._held.close()
 
     @property
     @abstractmethod
@@ -153,8 +153,7 @@ class Engine(ABC):
     def _hold(self, width: int, opened: int) -> Copies:
         config = self.config
         copies = copies_of(config.env, config.spaces, config.settings, width, self._env_workers)
-        self._held.append(copies)
-        copies.open(opened)
+        self._held.enter_context(closing(copies)).open(opened)
         return copies
 
     def _assign_to_models(self, *values: tf.Tensor) -> None:

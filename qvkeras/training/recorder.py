@@ -57,9 +57,6 @@ class Recorder:
     def _open(self) -> None:
         self._open_logs([0, 0])
 
-    def _pick_up(self) -> None:
-        self._engine.begin()
-
     def _open_logs(self, sizes: list[int]) -> None:
         folder, columns = self._folder, self._engine.tally.columns
         self._episodes = CsvLog(folder.episodes_file, columns, sizes[0])
@@ -67,17 +64,21 @@ class Recorder:
 
     def _train(self) -> bool:
         """Returns whether a callback asked to stop."""
-        self._pick_up()
-        self._record([Started(self._engine.config, *self._engine.counts[:2])])
-        return self._record(self._trainer.train())
+        self._engine.begin()
+        return self._record_training()
 
-    def _record(self, events: Iterable[Event]) -> bool:
+    def _record_training(self, *own_callbacks: Callback) -> bool:
+        self._record([Started(self._engine.config, *self._engine.counts[:2])])
+        return self._record(self._trainer.train(), *own_callbacks)
+
+    def _record(self, events: Iterable[Event], *own_callbacks: Callback) -> bool:
         for event in events:
             if isinstance(event, Progress):
                 self._episodes.append(event.finished)
             elif isinstance(event, Evaluated):
                 self._evaluations.append([event.row])
-            if True in [callback(event) is True for callback in self._callbacks]:
+            answers = [callback(event) for callback in (*self._callbacks, *own_callbacks)]
+            if any(answer is True for answer in answers):
                 return True
         return False
 
@@ -115,18 +116,15 @@ class ResumableRecorder(Recorder):
 
     def run(self) -> dict[str, Any]:
         resume = f"qvkeras resume {shlex.quote(str(self._folder.path))}"
-        self._is_resumed = self._folder.checkpoint_file.exists()
-        self._may_checkpoint, self._users_callbacks = False, self._callbacks
-        self._signals = DeferredSignals(
-            f"Stopped, with a checkpoint. Go on with: {resume}", self._say, self._checkpoint
-        )
+        message = f"Stopped, with a checkpoint. Go on with: {resume}"
+        self._signals = DeferredSignals(message, lambda text: self._record([Notice(text)]))
         self._engine.real_player.before_step = self._signals.check
         with self._signals:
             return super().run()
 
     def _open(self) -> None:
         folder, agent, sizes = self._folder, self._engine.agent, [0, 0]
-        if self._is_resumed:
+        if folder.checkpoint_file.exists():
             state = checkpoint.restore(
                 folder.checkpoint_file, agent.variables, agent.store.rings(0)
             )
@@ -140,28 +138,25 @@ class ResumableRecorder(Recorder):
         folder.write_config(self._engine.config)
         self._open_logs(sizes)
 
-    def _pick_up(self) -> None:
-        if self._is_resumed:
-            self._record(self._trainer.pick_up())
-        else:
-            super()._pick_up()
-        self._may_checkpoint, self._saved_at = True, time.monotonic()
-        if not self._is_resumed:
-            self._checkpoint()
-
     def _train(self) -> bool:
-        try:
-            with closing(TensorBoardLog(self._folder.path, self._engine.counts.steps)) as board:
-                self._callbacks = [*self._users_callbacks, partial(self._keep_up, board)]
-                stopped = super()._train()
+        if self._folder.checkpoint_file.exists():
+            self._record(self._trainer.pick_up())
+            self._saved_at = time.monotonic()
+        else:
+            self._engine.begin()
             self._checkpoint()
+        try:
+            with (
+                self._signals.saving_with(self._write_weights),
+                closing(TensorBoardLog(self._folder.path, self._engine.counts.steps)) as board,
+            ):
+                stopped = self._record_training(partial(self._keep_up, board))
         except (Interrupted, RunFailed):
             self._checkpoint()
             raise
         except tf.errors.ResourceExhaustedError as error:  # how TensorFlow reports a full disk
             raise OSError(error.message) from error
-        finally:
-            self._callbacks, self._may_checkpoint = self._users_callbacks, False
+        self._checkpoint()
         self._signals.check()
         return stopped
 
@@ -171,13 +166,9 @@ class ResumableRecorder(Recorder):
         elif isinstance(event, Evaluated):
             board.scalars("evaluation", [event.row])
         period = self._engine.config.settings.checkpoint_seconds
-        if self._may_checkpoint and time.monotonic() - self._saved_at >= period:
+        if time.monotonic() - self._saved_at >= period:
             self._checkpoint()
         self._signals.check()
-
-    def _say(self, message: str) -> None:
-        for callback in self._users_callbacks:
-            callback(Notice(message))
 
     def _finish(self, status: str, score: dict[str, Any], **details: str) -> dict[str, Any]:
         draw_curve(self._folder, self._engine.config)
@@ -196,14 +187,19 @@ class ResumableRecorder(Recorder):
 
     def _checkpoint(self) -> None:
         engine, agent = self._engine, self._engine.agent
-        if not self._may_checkpoint or isinstance(engine.failure, Diverged):
+        if isinstance(engine.failure, Diverged):
             return
         state = self._trainer.state()
         state.facts["log_sizes"] = [self._episodes.synced_size(), self._evaluations.synced_size()]
         rings = agent.store.rings(engine.counts.steps)
         checkpoint.save(self._folder.checkpoint_file, state, agent.variables, rings)
-        if engine.counts.updates:
+        self._write_weights()
+        self._saved_at = time.monotonic()
+
+    def _write_weights(self) -> None:
+        """Unlike a checkpoint, this is sound even while the Agent is ahead of the logs."""
+        agent = self._engine.agent
+        if agent.clock.steps >= self._engine.config.settings.first_update:
             last = agent.heads.get_weights()
             self._folder.write_weights("last", last)
             self._folder.write_weights("best", self._trainer.rule.best or last)
-        self._saved_at = time.monotonic()

@@ -7,8 +7,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Self
 
@@ -23,14 +23,12 @@ class DeferredSignals:
     """While it is entered, `check` raises `Interrupted` once a signal has come.
 
     An environment that does not answer is interrupted where it is: it holds no state of ours. If
-    it is stuck in native code, `save` is called and the process ends. A second Ctrl-C is never
-    deferred.
+    it is stuck in native code, the process ends. A second Ctrl-C is never deferred.
     """
 
-    def __init__(
-        self, message: str, say: Callable[[str], object], save: Callable[[], None]
-    ) -> None:
-        self._message, self._say, self._save = message, say, save
+    def __init__(self, message: str, say: Callable[[str], object]) -> None:
+        self._message, self._say = message, say
+        self._save: Callable[[], None] | None = None
         self._received: dict[int, float] = {}  # when each kind first came
         self._impatient = False
         self._left, self._undo = threading.Event(), ExitStack()
@@ -52,6 +50,15 @@ class DeferredSignals:
     def __exit__(self, *_: object) -> None:
         self._left.set()
         self._undo.close()
+
+    @contextmanager
+    def saving_with(self, save: Callable[[], None]) -> Iterator[None]:
+        """Within it, `save` is called before a stuck environment ends the process."""
+        self._save = save
+        try:
+            yield
+        finally:
+            self._save = None
 
     def check(self) -> None:
         if self._received:
@@ -77,8 +84,10 @@ class DeferredSignals:
             if not _main_is_in_environment():
                 continue
             if self._impatient:  # the handler has not run
-                self._save()
-                self._say(f"The environment is stuck in native code. {self._message}")
+                if self._save:
+                    self._save()
+                stuck = "The environment is stuck in native code, so the last checkpoint stands."
+                self._say(f"{stuck} {self._message}")
                 os._exit(128 + byte[0])
             self._impatient = True
             _signal_main_thread(byte[0])

@@ -142,7 +142,10 @@ class Trainer:
         self.totals.evaluation_seconds += time.perf_counter() - started
         if engine.lends_its_env and engine.real_player.has_played:
             engine.real_player.has_played = False
-            engine.begin()
+            if engine.tally.lengths[0]:  # an episode that seemed endless
+                engine.begin()
+            else:  # the one that had just been reset, so that evaluating changes no weights
+                engine.return_to_open_episodes()
         if row is not None:
             yield Evaluated(row)
 

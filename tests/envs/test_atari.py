@@ -1,13 +1,17 @@
+from contextlib import closing
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 from qvkeras.envs import atari
+from qvkeras.envs.copies import LocalCopies
 from qvkeras.envs.source import EnvSource
 from qvkeras.errors import InputError
-from qvkeras.experience.replay import Replay
+from qvkeras.experience.store import Store, bytes_needed
 from qvkeras.runs.config import plan_run
 from qvkeras.training.engines import make_engine
+from qvkeras.training.play import GymnasiumPlayer
 
 
 @pytest.mark.parametrize(("env_id", "sticky"), [("ALE/Pong-v5", 0.25), ("PongNoFrameskip-v4", 0)])
@@ -20,45 +24,64 @@ def test_ten_steps_are_forty_frames(env_id, sticky):
     assert (observation.shape, observation.dtype) == ((4, 84, 84), np.uint8)
 
 
-def test_logs_hold_whole_games_while_learning_sees_lives_and_clipped_rewards(monkeypatch):
-    steps = []
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "gathering",
+    [{}, {"num_envs": 5}, {"num_envs": 2, "replay.type": "rollout", "replay.rollout_steps": 2000}],
+    ids=["1 copy", "5 copies", "rollouts"],
+)
+def test_logs_hold_whole_games_while_learning_sees_lives_and_clipped_rewards(
+    monkeypatch, gathering
+):
+    played = {}
 
     class Spy(gym.Wrapper):
         def step(self, action):
             result = self.env.step(action)
-            steps.append((result[0], result[1], result[4]["lives"]))
+            played.setdefault(self, []).append((result[0], result[1], result[4]["lives"]))
             return result
 
     make = EnvSource.make
     monkeypatch.setattr(EnvSource, "make", lambda source: Spy(make(source)))
-    config = plan_run(
-        "dqn", "ALE/SpaceInvaders-v5", settings={"replay.capacity": 3000, "n_step": 1}
-    )
-    engine = make_engine(config)
+    settings = {"replay.capacity": 10_000, "n_step": 1, "warmup_steps": 10_000} | gathering
+    engine = make_engine(plan_run("dqn", "ALE/SpaceInvaders-v5", settings=settings))
     engine.begin()
-    while not engine.counts.episodes:
-        engine.advance(3000, 1)
+    while not (rows := engine.advance(4000, 1)):
+        assert engine.counts.steps < 4000
 
-    stacks, rewards, lives = map(np.array, zip(*steps, strict=True))
-    [row] = engine.agent.tally.rows(0, 1)
-    assert (row["return"], row["length"], lives[-1]) == (rewards.sum(), len(steps), 0)
+    [row], store, count = rows, engine.agent.store, engine.counts.steps
+    slots = np.arange((count - 1) % len(played), count, len(played))
+    stacks, rewards, lives = map(np.array, zip(*list(played.values())[slots[0]], strict=True))
+    assert (row["return"], row["length"], lives[-1]) == (rewards.sum(), len(rewards), 0)
     assert rewards.max() > 1
-    batch = engine.agent.replay.batch(np.arange(len(steps)), len(steps), 0.5)
-    np.testing.assert_array_equal(batch.reward, np.sign(rewards))
-    np.testing.assert_array_equal(batch.discount == 0, np.diff(lives, prepend=3) < 0)
-    np.testing.assert_array_equal(batch.next_observation["observation"], stacks)
+    stored = store.trajectories(slots, 1, count)
+    np.testing.assert_array_equal(stored.reward[:, 0], np.sign(rewards))
+    np.testing.assert_array_equal(stored.terminal[:, 0], np.diff(lives, prepend=3) < 0)
+    np.testing.assert_array_equal(store.after(slots[:-1])[0]["observation"], stacks[:-1])
+
+
+def test_a_policy_that_never_fires_still_finishes_a_game_of_breakout():
+    config = plan_run("dqn", "ALE/Breakout-v5")
+
+    def never_fire(inputs):
+        count = len(inputs["observation"])
+        return {"action": np.zeros(count, int), "q_values": np.zeros((count, 4))}
+
+    with closing(LocalCopies(config.env.make, config.spaces, config.settings, 1)) as copies:
+        played = GymnasiumPlayer(copies, never_fire, config.settings, config.episode_cap).play([0])
+    assert not played.cut.any()
 
 
 def test_a_million_transitions_take_about_seven_gigabytes():
     config = plan_run("dqv", "ALE/Pong-v5", settings={"replay.capacity": 10**6})
-    assert 7056e6 < Replay.bytes_needed(config.spaces, config.settings) < 7500e6
+    assert 7056e6 < bytes_needed(config.spaces, config.settings) < 7500e6
 
 
 def test_the_estimate_is_what_is_allocated():
     config = plan_run("dqv", "ALE/Pong-v5", settings={"replay.capacity": 2000})
-    rings = Replay(config.spaces, config.settings).rings(0).values()
+    rings = Store(config.spaces, config.settings).rings(0).values()
     allocated = sum(variable.numpy().nbytes for variable, _ in rings)
-    assert allocated == Replay.bytes_needed(config.spaces, config.settings) < 2000 * 7500
+    assert allocated == bytes_needed(config.spaces, config.settings) < 2000 * 7500
 
 
 def test_a_replay_that_cannot_fit_is_refused():

@@ -6,6 +6,7 @@ from helpers import plan
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from qvkeras.envs.copies import LocalCopies
 from qvkeras.errors import InputError
 from qvkeras.networks.policy_model import policy_model
 from qvkeras.training.engine import blueprint_of
@@ -16,7 +17,8 @@ def config_for(observations, actions=None, info=None, **overrides):
         observation_space, action_space = observations, actions or sp.Discrete(2)
 
         def reset(self, *, seed=None, options=None):
-            return observations.sample(), info or {}
+            self.shown = observations.sample()
+            return self.shown, info or {}
 
     return plan("dqn", Env, overrides)
 
@@ -49,13 +51,12 @@ def test_any_space_is_encoded_without_losing_anything(space):
     config = config_for(space, **{"network.standardize": False})
     blueprint, leaves = blueprint_of(config), config.spaces.leaves
     models = blueprint.build(0)
-    observations = [space.sample() for _ in range(8)]
-    values = [config.spaces.read(observation, {}) for observation in observations]
-    inputs = {x.name: np.array([value[x.name] for value in values], x.dtype) for x in leaves}
-    columns = [inputs[x.name].reshape(8, -1) for x in config.spaces.vector_leaves]
-    vector = np.concatenate(columns, axis=1).astype("float32")
+    copies = LocalCopies(config.env.make, config.spaces, config.settings, 8)
+    copies.open(8)
+    copies.reset((copy, copy) for copy in range(8))
+    observations, inputs = [copy.env.shown for copy in copies.envs], copies.leaves(range(8))
 
-    features = np.reshape(models.encoder({"vector": vector}), (8, -1))
+    features = np.reshape(models.encoder({"vector": copies.flat}), (8, -1))
 
     assert len({leaf.name for leaf in leaves}) == len(leaves)
     flat = np.array([sp.flatten(space, observation) for observation in observations], float)
@@ -89,7 +90,8 @@ def test_image_layouts(shape, dtype, overrides, seen_as):
 
 
 def test_pixels_keep_their_place_and_are_scaled_to_one():
-    encoder = blueprint_of(config_for(sp.Box(0, 255, (2, 5, 6), "uint8"))).build(0).encoder
+    config = config_for(sp.Box(0, 255, (2, 5, 6), "uint8"), **{"network.standardize": False})
+    encoder = blueprint_of(config).build(0).encoder
     image = np.arange(60, dtype="uint8").reshape(1, 2, 5, 6)
     encoded = np.reshape(encoder({"observation": image}), (1, 5, 6, 2))
     np.testing.assert_allclose(encoded, np.moveaxis(image, 1, -1) / 255, rtol=1e-6)
@@ -99,7 +101,7 @@ def test_multi_discrete_actions_are_decoded_with_their_masks():
     mask = {"action_mask": (np.array([0, 1]), np.array([1, 0, 1]))}
     spaces = config_for(sp.Discrete(1), sp.MultiDiscrete([2, 3], start=[0, 5]), mask).spaces
     assert spaces.actions.tolist() == [[0, 5], [0, 6], [0, 7], [1, 5], [1, 6], [1, 7]]
-    assert spaces.read(0, mask)["action_mask"].tolist() == [0, 0, 0, 1, 0, 1]
+    assert spaces.flat_mask(mask["action_mask"]).tolist() == [0, 0, 0, 1, 0, 1]
 
 
 def nested(depth):

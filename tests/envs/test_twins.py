@@ -63,8 +63,8 @@ def test_whole_episodes_and_their_diagnostics_match_gymnasium(env_id):
     twin, real = engine.selection_player.play(range(6)), engine.real_player.play(range(6))
     for one, other in zip(twin, real, strict=True):
         np.testing.assert_allclose(one.astype(float), other.astype(float), rtol=1e-4, atol=1e-5)
-    if env_id == "MountainCar-v0":  # never solved this early, so training met the time limit
-        assert [row["length"] for row in engine.agent.tally.rows(0, 3)] == [200] * 3
+    if env_id == "MountainCar-v0":  # never solved this early, so training meets the time limit
+        assert [row["length"] for row in engine.advance(1200, 10)] == [200] * 3
 
 
 def test_a_modified_environment_has_no_twin(monkeypatch):

@@ -14,6 +14,10 @@ import pytest
 from helpers import QUICK, assert_same_run, run_command, start_command
 
 import qvkeras
+from qvkeras.runs import checkpoint
+from qvkeras.runs.config import plan_run
+from qvkeras.training.engines import make_engine
+from qvkeras.training.trainer import Trainer
 
 pytestmark = pytest.mark.slow
 
@@ -84,8 +88,15 @@ def test_a_full_disk_and_signals_leave_a_run_that_resumes(cli):
     assert_same_run("whole", "cut")
 
 
-@pytest.mark.parametrize(("engine", "steps"), [("compiled", 1_200_000), ("gymnasium", 150_000)])
-def test_memory_is_flat_and_nothing_compiles_again(engine, steps):
+@pytest.mark.parametrize(
+    ("engine", "steps", "gathering"),
+    [
+        ("compiled", 1_200_000, {}),
+        ("gymnasium", 150_000, {"num_envs": 5}),
+        ("gymnasium", 150_000, {"num_envs": 5, "replay.type": "rollout"}),
+    ],
+)
+def test_memory_is_flat_and_nothing_compiles_again(engine, steps, gathering):
     sizes = []
 
     def measure(event):
@@ -93,34 +104,43 @@ def test_memory_is_flat_and_nothing_compiles_again(engine, steps):
             gc.collect()
             sizes.append(psutil.Process().memory_info().rss)
 
-    settings = {"evaluation.every": steps // 20, "checkpoint_seconds": 1}
+    settings = {"evaluation.every": steps // 20, "checkpoint_seconds": 1} | gathering
     options = {"preset": QUICK, "settings": settings, "steps": steps, "engine": engine}
     qvkeras.train("dqn", "CartPole-v1", **options, export=False, callbacks=[measure])
     assert len(sizes) == 20
     assert max(sizes[3:]) - sizes[3] < 5e6
 
 
+def peak():
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.split("VmHWM:")[1].split()[0])
+
+
+def reset_peak():
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak()
+
+
+def test_memory_follows_what_is_stored_and_not_the_capacity():
+    settings, before = {"replay.capacity": 25_000}, reset_peak()  # 2 GB, of which 40 MB get used
+    run = qvkeras.train(
+        "dqv", "field.small_envs:Wide-v0", preset=QUICK, settings=settings, steps=500
+    )
+    qvkeras.resume(run, steps=600)
+    assert peak() - before < 600e6
+
+
 def test_a_checkpoint_and_a_resume_do_not_double_the_replay():
-    from qvkeras.runs import checkpoint
-    from qvkeras.runs.config import plan_run
-    from qvkeras.training.engines import make_engine
-    from qvkeras.training.trainer import Trainer
-
-    def peak():
-        status = Path("/proc/self/status").read_text()
-        return 1024 * int(status.split("VmHWM:")[1].split()[0])
-
     config = plan_run("dqn", "ALE/Pong-v5", settings={"warmup_steps": 4})
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before, trainer = peak(), Trainer(make_engine(config))
+    before, trainer = reset_peak(), Trainer(make_engine(config))
     trainer.engine.begin()
-    variables = trainer.engine.agent.variables
-    variables["replay/frames_written"].assign_add(104_000)  # as if the ring were full
+    variables, store = trainer.engine.agent.variables, trainer.engine.agent.store
+    variables["store/next_frames"].assign_add([104_000])  # as if the ring were full
     for _ in range(2):
         while trainer.engine.counts.updates < 1:
             trainer.engine.advance(4, 1)
-        checkpoint.save(Path("checkpoint.npz"), trainer, [0, 0])
-        checkpoint.restore(Path("checkpoint.npz"), trainer)
+        checkpoint.save(Path("checkpoint.npz"), trainer.state(), variables, store.rings(4))
+        checkpoint.restore(Path("checkpoint.npz"), variables, store.rings(0))
 
     replay = size_of(Path("checkpoint.npz"))
     assert replay > 730e6

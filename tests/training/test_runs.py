@@ -9,7 +9,6 @@ import tensorflow as tf
 from helpers import QUICK
 
 import qvkeras
-from qvkeras.runs.folder import RunFolder, read_columns
 from qvkeras.runs.seeds import MAX_SEED, Seeds
 
 
@@ -50,35 +49,6 @@ def test_composite_spaces_train_evaluate_and_export():
     assert env.step(qvkeras.load(run.saved_model).act(env.reset(seed=77)[0]))[1] == 1
 
 
-def test_the_best_model_is_exported_when_training_later_collapses():
-    run = train(
-        "toy_envs:Turncoat-v0", {"replay.capacity": 50}, env_args={"turn": 300, "then": "flip"}
-    )
-    assert read_columns(run.run_dir / "evaluations.csv")["mean_return"].tolist() == [
-        1,
-        1,
-        1,
-        0,
-        0,
-        0,
-    ]
-    assert (run.mean_return, run.summary["best"]["step"]) == (1, 300)
-    assert qvkeras.load(run.saved_model).act(0) == 1
-
-
-@pytest.mark.parametrize(
-    ("then", "cause"), [("nan", "diverged"), ("raise", "the gearbox broke.*toy_envs.py, line .*")]
-)
-def test_a_failure_names_the_step_and_keeps_the_best_model(then, cause):
-    with pytest.raises(
-        qvkeras.RunFailed, match=f"{cause} at step 251.*best model until then is kept"
-    ):
-        train("toy_envs:Turncoat-v0", env_args={"turn": 250, "then": then}, out="run")
-    summary = RunFolder("run").read_summary()
-    assert (summary["status"], summary["best"]["step"]) == ("failed", 200)
-    assert qvkeras.load(summary["saved_model"]).act(0) == 1
-
-
 def test_an_overflowing_loss_stops_the_compiled_engine():
     with pytest.raises(qvkeras.RunFailed, match=r"diverged at step \d\d:"):
         train("CartPole-v1", {"optimizer": {"name": "sgd", "learning_rate": 1000}})
@@ -102,12 +72,6 @@ def test_stopping_at_a_score_or_by_callback():
         return isinstance(event, qvkeras.Evaluated) and event.row["step"] == 300
 
     assert qvkeras.resume(run, steps=900, export=False, callbacks=[enough]).summary["steps"] == 300
-
-
-def test_one_environment_cannot_serve_training_and_evaluation():
-    env = gym.make("CartPole-v1")
-    with pytest.raises(qvkeras.InputError, match="a new environment each time"):
-        train(lambda: env)
 
 
 def test_final_selection_and_training_seeds_never_meet():

@@ -1,0 +1,1 @@
+"""What users' own environments do, tried through the public interface."""
