@@ -11,7 +11,8 @@ run: .venv/.runs
 test: .venv/.develops
 	$(BIN)/pytest --numprocesses 2
 
-test-slow: test-floors .venv/.develops .venv-tf-agents/.ready
+test-slow: test-floors .venv/.develops .venv-tf-agents/.ready .venv-rlax/.ready
+	QVKERAS_RLAX_PYTHON=$(CURDIR)/.venv-rlax/bin/python \
 	QVKERAS_TF_AGENTS_PYTHON=$(CURDIR)/.venv-tf-agents/bin/python \
 		$(BIN)/pytest --numprocesses 2 -m slow
 
@@ -52,4 +53,10 @@ $(BIN)/python:
 .venv-tf-agents/.ready:
 	$(PYTHON) -m venv .venv-tf-agents
 	.venv-tf-agents/bin/pip install --quiet tensorflow==2.15.1 tf-agents==0.19.0 "numpy<2"
+	touch $@
+
+# rlax is the oracle for the returns. It brings JAX, which qvkeras has no use for.
+.venv-rlax/.ready:
+	$(PYTHON) -m venv .venv-rlax
+	.venv-rlax/bin/pip install --quiet --no-compile rlax==0.1.9
 	touch $@

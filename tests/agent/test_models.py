@@ -3,7 +3,8 @@ import random
 import keras
 import numpy as np
 import pytest
-from helpers import plan, predict, trained
+from agent_internals import outputs, weights_of
+from helpers import last_weights, plan, predict, started, train_until
 
 import qvkeras
 from qvkeras.networks.policy_model import policy_model
@@ -57,7 +58,8 @@ def test_starting_weights_depend_on_the_seed_and_on_no_global_generator(own):
     assert start(0, 1)[0] != start(0, 1)[1]
 
 
-def test_inputs_are_standardized_by_all_that_was_seen():
+@pytest.mark.parametrize("copies", [1, 5])
+def test_inputs_are_standardized_by_all_that_was_seen(copies):
     seen = []
 
     def record():
@@ -71,12 +73,14 @@ def test_inputs_are_standardized_by_all_that_was_seen():
 
         return gym.wrappers.TimeLimit(Recorded(), 10)
 
-    engine = trained("dqn", record, steps=200)
-    mean, variance = engine.agent.networks.get_weights()["encoder"]
+    engine = started("dqn", record, {"num_envs": copies})
+    seen.clear()  # of the probe's steps
+    train_until(engine, 203)
+    mean, variance = last_weights(engine)["encoder"]
     np.testing.assert_allclose([mean, variance], [np.mean(seen, 0), np.var(seen, 0)], atol=1e-4)
 
     raw = np.array(seen[:5])
-    agents = engine.agent.networks.values("q", {"vector": raw})
+    agents = outputs(engine.agent, "q", raw)
     np.testing.assert_allclose(predict(engine, observation=raw)["q_values"], agents, atol=1e-5)
 
 
@@ -95,13 +99,11 @@ def test_own_trunk_lags_with_its_statistics_and_acts_in_inference_mode():
     engine.begin()
     list(Trainer(engine).train())
 
-    networks, x = engine.agent.networks, {"vector": np.ones((1, 4), np.float32)}
-    online, copy = (
-        [*map(np.array, c["q"][0].weights())] for c in (networks.online, networks.copies)
-    )
+    agent, x = engine.agent, np.ones((1, 4))
+    online, copy = weights_of(agent)["q"], weights_of(agent)["q-"]
     assert abs(online[4]).max() > 0, "the moving mean has moved"
     assert all(map(np.array_equal, online, copy))
-    assert np.array_equal(networks.values("q", x), networks.values("q", x, lagging=True))
+    assert np.array_equal(outputs(agent, "q", x), outputs(agent, "q-", x))
 
 
 def test_a_built_trunk_starts_from_its_own_weights_and_survives_resume():

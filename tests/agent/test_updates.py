@@ -2,20 +2,19 @@
 
 import numpy as np
 import pytest
-import tensorflow as tf
+from agent_internals import Step, agent_with, learn, prioritize, sampling_weights, weights_of
 from helpers import plan
-
-from qvkeras.agent.agent import Agent
-from qvkeras.experience.replay import Batch
-from qvkeras.training.engine import blueprint_of
 
 RATE, W, TAU, EPSILON, GAMMA = 0.3, 0.4, 0.25, 0.2, 0.9
 SETTINGS = {
     "optimizer": {"name": "sgd", "learning_rate": RATE},
     "network": {"hidden": [5], "activation": "tanh", "initializer": "fan_in", "standardize": False},
     "q_weight": W,
-    "target_network.tau": TAU,
+    "target_network": {"tau": TAU},
     "exploration.epsilon": EPSILON,
+    "replay": {"type": "uniform", "capacity": 6},
+    "batch_size": 6,
+    "warmup_steps": 0,
 }
 rng = np.random.default_rng(0)
 S, S2, R = 2 * rng.normal(size=(6, 2)), 2 * rng.normal(size=(6, 2)), rng.normal(size=6)
@@ -23,6 +22,7 @@ A, A2 = np.array([0, 1, 2, 2, 1, 0]), np.array([1, 1, 0, 2, 2, 0])
 # Rows 1 and 4 are terminal. A cut-off transition keeps its discount, like the rest.
 D = GAMMA * np.array([1, 0, 1, 1, 0, 1])
 ROWS = np.arange(6)
+STEPS = [Step(S[i], A[i], R[i], S2[i], A2[i], terminal=not D[i], ended=True) for i in ROWS]
 
 
 def forward(weights, x, aggregation="mean"):
@@ -90,30 +90,8 @@ CASES = [
 ]
 
 
-def batch():
-    floats = [tf.constant(x, tf.float32) for x in (S, R, D, S2)]
-    a, a2 = tf.constant(A, tf.int32), tf.constant(A2, tf.int32)
-    return Batch({"vector": floats[0]}, a, floats[1], floats[2], {"vector": floats[3]}, a2)
-
-
 def make_agent(spec, **settings):
-    """An agent whose lagging copies differ from its online networks."""
-    config = plan(spec, "MountainCar-v0", SETTINGS | settings)
-    agent = Agent(blueprint_of(config), config.settings, seed=1)
-    other = agent.blueprint.build(seed=2).by_name
-    for copies in agent.networks.copies.values():
-        for copy in copies:
-            copy.load(other[copy.model.name])
-    return agent
-
-
-def weights_of(agent):
-    networks = agent.networks
-    chains = networks.online | {f"{name}-": chain for name, chain in networks.copies.items()}
-    return {
-        name: [np.array(w, float) for block in chain for w in block.weights()]
-        for name, chain in chains.items()
-    }
+    return agent_with(plan(spec, "MountainCar-v0", SETTINGS | settings), STEPS)
 
 
 def descend(weights, objective):
@@ -128,7 +106,7 @@ def descend(weights, objective):
     return moved
 
 
-def assert_update(agent, errors, loss=np.square, learn=None):
+def assert_update(agent, errors, loss=np.square, **how):
     nets, losses = weights_of(agent), {}
     for name, error in errors.items():
         losses[name] = loss(error(nets[name], nets)).mean()
@@ -137,9 +115,7 @@ def assert_update(agent, errors, loss=np.square, learn=None):
         pairs = zip(nets[name], nets[name[:-1]], strict=True)
         nets[name] = [(1 - TAU) * copy + TAU * online for copy, online in pairs]
 
-    updates = (learn or agent.learner.learn)(batch())
-
-    assert {name: float(u.loss) for name, u in updates.items()} == pytest.approx(losses, rel=1e-5)
+    assert learn(agent, **how) == pytest.approx(losses, rel=1e-5)
     assert_close(weights_of(agent), nets, atol=2e-6)
 
 
@@ -156,15 +132,16 @@ def test_update_matches_the_equations(spec, errors):
 
 
 def test_update_is_the_same_under_xla():
-    agent = make_agent("dqv_max2")
-    learn = tf.function(agent.learner.learn, jit_compile=True, autograph=False)
-    assert_update(agent, ERRORS["dqv_max2"], learn=learn)
+    assert_update(make_agent("dqv_max2"), ERRORS["dqv_max2"], jit_compile=True)
+
+
+def test_update_is_the_same_when_only_its_parts_are_compiled():
+    agent = agent_with(plan("dqv_max2", "MountainCar-v0", SETTINGS), STEPS, fused=True)
+    assert_update(agent, ERRORS["dqv_max2"])
 
 
 def test_without_copies_q_reads_the_v_that_was_just_updated():
-    settings = {name: value for name, value in SETTINGS.items() if "target" not in name}
-    config = plan("dqv", "MountainCar-v0", settings | {"target_network": None})
-    agent = Agent(blueprint_of(config), config.settings, seed=1)
+    agent = make_agent("dqv", target_network=None)
     assert_update(agent, {"v": lambda own, n: R + D * v(n["v"], S2) - v(own)} | Q_FROM_V)
 
 
@@ -190,7 +167,7 @@ def test_classical_form_moves_v_by_the_whole_error():
 def test_w_mixed_at_zero_is_exactly_its_base(mixed, base):
     agents = [make_agent(mixed, q_weight=0), make_agent(base)]
     for agent in agents:
-        agent.learner.learn(batch())
+        learn(agent)
     assert_close(*map(weights_of, agents), atol=0)
 
 
@@ -201,7 +178,7 @@ def test_a_learning_rate_factor_scales_its_own_heads_step():
         "v": descend(nets["v"], lambda own: 0.25 * np.mean(errors["v"](own, nets) ** 2)),
         "q": descend(nets["q"], lambda own: np.mean(errors["q"](own, nets) ** 2)),
     }
-    agent.learner.learn(batch())
+    learn(agent)
     assert_close({name: weights_of(agent)[name] for name in "vq"}, expected, atol=2e-6)
 
 
@@ -212,7 +189,7 @@ def test_a_shared_trunk_is_moved_by_each_head_in_turn():
     new_q = descend(
         new_v[:2] + nets["q"][2:], lambda own: np.mean(ERRORS["dqv"]["q"](own, nets) ** 2)
     )
-    agent.learner.learn(batch())
+    learn(agent)
     after = {name: weights_of(agent)[name] for name in "vq"}
     assert_close(after, {"v": new_q[:2] + new_v[2:], "q": new_q}, atol=2e-6)
 
@@ -221,17 +198,20 @@ def test_packing_weights_does_not_change_what_adam_does():
     adam = {"name": "adam", "learning_rate": 0.01}
     # A clipnorm that never bites turns packing off.
     agents = [make_agent("dqv", optimizer=adam | extra) for extra in ({}, {"clipnorm": 1e9})]
-    assert [len(agent.networks.trainable("q")) for agent in agents] == [1, 4]
+    assert [len(agent.heads.trainable("q")) for agent in agents] == [1, 4]
     for agent in agents * 3:
-        agent.learner.learn(batch())
+        learn(agent)
     assert_close(*map(weights_of, agents), atol=1e-6)
 
 
-def test_importance_weights_scale_each_transitions_loss():
-    agent, importance = make_agent("dqn"), np.linspace(0.1, 1, 6, dtype=np.float32)
-    assert_update(
-        agent,
-        ERRORS["dqn"],
-        lambda e: importance * e**2,
-        lambda b: agent.learner.learn(b, importance),
-    )
+def test_importance_weights_scale_each_loss_and_the_errors_become_the_priorities():
+    replay = {"type": "prioritized", "capacity": 6, "alpha": 1, "beta": 0.5}
+    agent, priorities = make_agent("dqn", replay=replay), np.array([16.0, 9, 1, 4, 2, 5])
+    prioritize(agent, priorities)
+    nets = weights_of(agent)
+    errors = abs(ERRORS["dqn"]["q"](nets["q"], nets))
+
+    assert_update(agent, ERRORS["dqn"], lambda e: e**2 / priorities**0.5, shares=priorities)
+
+    expected = errors[1:].min() / np.array([16, *errors[1:]])
+    assert sampling_weights(agent) == pytest.approx(expected, rel=1e-3)

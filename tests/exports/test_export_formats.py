@@ -9,11 +9,11 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from agent_internals import acting_values
 from helpers import ROOT, start_command
 from sample_policies import KINDS, make_run, observations
 
 import qvkeras
-from qvkeras.agent.networks import Networks
 from qvkeras.envs.spaces import VECTOR
 from qvkeras.exports import writers
 from qvkeras.exports.card import CARD_FILE
@@ -21,7 +21,6 @@ from qvkeras.exports.formats import FORMATS
 from qvkeras.exports.versions import publish
 from qvkeras.runs.folder import RunFolder
 from qvkeras.training.engine import blueprint_of
-from qvkeras.xla.fusing import as_is
 
 # Each kind and each format runs by default. The slow tests try every pair.
 QUICK_PAIRS = {
@@ -44,16 +43,12 @@ PAIRS = [
 def agents_q_values(run, seen, which="best"):
     """By the code that training acts with, which shares nothing with the policy model."""
     config, weights = RunFolder(run).read_config(), RunFolder(run).read_weights(which)
-    spaces, models = config.spaces, blueprint_of(config).build(0)
-    models.set_weights(weights)
-    networks = Networks(models, [], may_pack=True, fuse=as_is)
-    if networks.encoder.moments is not None:
-        networks.encoder.moments.assign(weights["encoder"])
+    spaces = config.spaces
     rows = [spaces.read(observation, {}) for observation, _ in seen]
     parts = {x.name: np.uint8([row[x.name] for row in rows]) for x in spaces.of_kind("image")}
     if leaves := spaces.vector_leaves:
         parts[VECTOR] = np.float32([np.hstack([np.ravel(r[x.name]) for x in leaves]) for r in rows])
-    return networks.values(config.agent.actor, parts).numpy()
+    return acting_values(config, weights, parts)
 
 
 def python(code):

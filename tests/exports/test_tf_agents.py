@@ -7,15 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tensorflow as tf
+from agent_internals import Step, agent_with, learn, weights_of
 from sample_policies import make_run
 
 import qvkeras
-from qvkeras.agent.agent import Agent
-from qvkeras.envs.spaces import VECTOR
-from qvkeras.experience.replay import Batch
 from qvkeras.runs.config import plan_run
-from qvkeras.training.engine import blueprint_of
 
 PYTHON = os.environ.get("QVKERAS_TF_AGENTS_PYTHON")
 PEER = Path(__file__).with_name("tf_agents_peer.py")
@@ -65,27 +61,21 @@ def test_its_dqn_and_double_dqn_compute_our_losses():
         "reward": random.standard_normal(size, np.float32),
         "goes_on": np.float32(random.random(size) < 0.7),
     }
-    action = tf.constant(data["action"])
-    batch = Batch(
-        observation={VECTOR: tf.constant(data["observation"])},
-        action=action,
-        reward=tf.constant(data["reward"]),
-        discount=tf.constant(gamma * data["goes_on"]),
-        next_observation={VECTOR: tf.constant(data["next_observation"])},
-        next_action=action,
-    )
+    columns = (data[name] for name in ("observation", "action", "reward", "next_observation"))
+    steps = [
+        Step(*row, terminal=not goes_on, ended=True)
+        for *row, goes_on in zip(*columns, data["goes_on"], strict=True)
+    ]
     ours, jobs = [], []
     for name, peer in (("dqn", "DqnAgent"), ("double_dqn", "DdqnAgent")):
         for loss in ("squared", "huber"):
             settings = {"network.hidden": [16], "loss": loss, "gamma": gamma}
+            settings |= {"replay.capacity": size, "batch_size": size, "warmup_steps": 0}
             config = plan_run(name, "CartPole-v1", preset="keras_rl", settings=settings)
-            agent = Agent(blueprint_of(config), config.settings, seed=0)
-            [online], [lagging] = agent.networks.online["q"], agent.networks.copies["q"]
-            lagging.load(agent.blueprint.build(seed=1).heads["q"])
-            blocks = {"online": online, "lagging": lagging}
-            weights = {key: [*map(np.array, block.weights())] for key, block in blocks.items()}
+            agent = agent_with(config, steps)
+            weights = {"online": weights_of(agent)["q"], "lagging": weights_of(agent)["q-"]}
             job = {"agent": peer, "loss": loss, "gamma": gamma, "batch": data, **weights}
             jobs.append(("loss", job))
-            ours.append(float(agent.learner.learn(batch)["q"].loss))
+            ours.append(learn(agent)["q"])
     np.testing.assert_allclose(ours, ask_tf_agents(*jobs), rtol=1e-5)
     assert np.diff(sorted(ours)).min() > 1e-3  # or the four checks could be one

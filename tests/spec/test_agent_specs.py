@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qvkeras.errors import InputError
-from qvkeras.spec.equations import equations
+from qvkeras.rules.targets import TARGETS
+from qvkeras.spec.equations import equations, return_equations
+from qvkeras.spec.layering import Layer
 from qvkeras.spec.registry import BUILT_IN, Registry
 from qvkeras.spec.schema import agent_schema, preset_schema
-from qvkeras.spec.targets import TARGETS
 
 Q, V = {"type": "q", "target": "max_q"}, {"type": "v", "target": "v"}
 DQV_MAX2 = (BUILT_IN / "agents/dqv_max2.json").read_text()
@@ -20,6 +21,12 @@ def load(content, name="mine.json"):
     content = json.dumps(content) if isinstance(content, dict) else content
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     return Registry().agent(name)
+
+
+def shown(spec, preset="thesis", **overrides):
+    """The equations of the updates, then those of their returns."""
+    resolved = Registry().settings(spec, preset, [Layer("--set", overrides)])
+    return equations(spec, resolved) + return_equations(spec, resolved)
 
 
 @pytest.mark.parametrize(("kind", "schema"), [("agent", agent_schema), ("preset", preset_schema)])
@@ -47,12 +54,23 @@ def test_every_built_in_agent_works_with_every_preset():
 
 
 def test_equations_follow_the_spec():
-    assert equations(Registry().agent("DQV-Max2")) == [
+    assert shown(Registry().agent("DQV-Max2"), target_network={"period": 9}) == [
         "w Q(s, a) + (1 − w) V(s) ← r + γ max Q⁻(s', ·)",
         "Q(s, a) ← r + γ V(s')",
     ]
     twins = load({"heads": {"a": Q | {"from": "b"}, "b": Q | {"from": "a"}}, "act_with": "a"})
-    assert equations(twins)[0] == "Q[a](s, a) ← r + γ max Q[b](s', ·)"
+    assert shown(twins)[0] == "Q[a](s, a) ← r + γ max Q[b](s', ·)"
+
+
+def test_equations_show_the_return_that_the_settings_give():
+    settings = {"trace_lambda": 0.5, "n_step_cut": True, "target_network": None}
+    assert shown(Registry().agent("dqv_max"), **settings) == [
+        "V(s) ← G[v]",
+        "Q(s, a) ← G[q]",
+        "G[v] = r + γ ((1 − c) max Q(s', ·) + c G'[q]),  "
+        "c = 0.5 if the next action is greedy, else 0",
+        "G[q] = r + γ ((1 − c) V(s') + c G'[v]),  c = 0.5",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -159,5 +177,7 @@ def test_any_spec_is_either_refused_clearly_or_complete(document):
     except InputError as error:
         assert str(error).startswith("the agent: ")
     else:
-        assert len(equations(spec)) == len(spec.heads)
+        stepping = [head for head in spec.heads.values() if not head.rule.same_state]
+        assert len(shown(spec)) == len(spec.heads)
+        assert len(shown(spec, n_step=3)) == len(spec.heads) + len(stepping)
         assert Registry().agent(spec.model_dump(mode="json")) == spec

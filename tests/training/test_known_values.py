@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from helpers import plan, predict, trained
+from helpers import last_weights, predict, started, trained
 
-from qvkeras.training.engines import make_engine
 from qvkeras.training.trainer import Trainer
 
 SETTLING = {"optimizer.learning_rate": {"start": 0.02, "end": 0.0002, "over": 2500}, "steps": 3000}
+FIVE = {"num_envs": 5}
+ROLLOUT = FIVE | {"replay": {"type": "rollout", "rollout_steps": 4, "epochs": 16}}
 # Chain: quitting pays 0.5, and going on to the end pays 1.
 OPTIMAL_Q = [[0.5, 0.81], [0.5, 0.9], [0.5, 1]]
 # Under random play V = 0.75, 0.5875, 0.514375 from the end backward, and Q(s, 1) = 0.9 V(s + 1).
@@ -72,11 +73,13 @@ def test_on_policy_agents_learn_the_values_of_random_play(agent, extra):
     ("agent", "settings", "value"),
     [
         ("dqv_max2", {}, 10),
+        ("dqv_max2", FIVE | {"trace_lambda": 0.7}, 10),
+        ("dqv", ROLLOUT | {"trace_lambda": 0.7}, 10),
         (USERS_OWN, {"n_step": 3}, 10),
         # One step in five ends the world: x = 1 + 0.9 × 0.8 x.
         ("dqv", {"truncation": "terminal"}, 1 / (1 - 0.72)),
     ],
-    ids=["bootstrap", "own agent with n-step returns", "terminal"],
+    ids=["bootstrap", "five copies", "rollout", "own agent with n-step returns", "terminal"],
 )
 def test_time_limits(agent, settings, value):
     outputs = predict(trained(agent, "toy_envs:Loop-v0", SETTLING | settings), observation=[0])
@@ -85,18 +88,39 @@ def test_time_limits(agent, settings, value):
 
 
 @pytest.mark.parametrize(
-    ("agent", "env", "name"),
+    ("agent", "env", "name", "settings"),
     [
-        ("double_dqn", "Masked", "observation"),
-        ("expected_sarsa", "MaskInObservation", "observation_t"),
+        ("double_dqn", "Masked", "observation", {}),
+        ("dqn", "Masked", "observation", ROLLOUT | {"trace_lambda": 0.5}),
+        ("expected_sarsa", "MaskInObservation", "observation_t", FIVE),
     ],
 )
-def test_masks_hold_in_exploring_targets_and_evaluation(agent, env, name):
-    engine = trained(agent, f"toy_envs:{env}-v0", steps=800)  # the toy refuses illegal actions
+def test_masks_hold_in_exploring_targets_and_evaluation(agent, env, name, settings):
+    # The toy refuses illegal actions.
+    engine = trained(agent, f"toy_envs:{env}-v0", settings, steps=800)
     outputs = predict(engine, **{name: [0, 1]}, action_mask=[[1, 1, 0], [0, 0, 1]])
     np.testing.assert_allclose(outputs["q_values"][0, :2], -9, atol=0.05)
     assert outputs["action"][1] == 2
     assert engine.real_player.play(range(3)).returns.tolist() == [-10] * 3
+
+
+@pytest.mark.parametrize(
+    ("mask", "settings", "value"),
+    [
+        ([1, 0], FIVE | {"n_step": 3}, -5),
+        ([1, 0], ROLLOUT, -5),
+        ([0, 0], ROLLOUT, 0),
+        (None, {}, 0),
+    ],
+    ids=["true mask", "true mask on rollouts", "empty mask on rollouts", "no mask"],
+)
+def test_a_time_limit_bootstraps_under_its_mask_and_teaches_nothing_without(mask, settings, value):
+    table = {"gamma": 0.5, "network.type": "table", "optimizer": {"name": "sgd"}, "steps": 600}
+    settings = table | settings | {"optimizer.learning_rate": 0.5, "exploration.epsilon": 1}
+    engine = trained("dqn", "toy_envs:MaskAtTheLimit-v0", settings, env_args={"mask": mask})
+    q = predict(engine, observation=[0, 1], action_mask=[[1, 1], [1, 0]])["q_values"]
+    # A table starts at 0. Bootstrapping from the illegal action, or from nothing, would give -1.
+    np.testing.assert_allclose([*q[0], q[1, 0]], [value, value, -8], atol=1e-3)
 
 
 def test_the_cnn_learns_from_pixels():
@@ -105,32 +129,8 @@ def test_the_cnn_learns_from_pixels():
     assert engine.real_player.play(range(100)).mean > 0.9  # guessing earns 0.25
 
 
-@pytest.mark.parametrize("engine_name", ["compiled", "gymnasium"])
-def test_the_copy_period_counts_steps_whatever_the_update_period(engine_name):
-    settings = {"train_every": 10, "target_network.period": 7, "warmup_steps": 0}
-    engine = make_engine(plan("dqn", "CartPole-v1", settings, engine=engine_name))
-    engine.begin()
-    networks, lagging = engine.agent.networks, []
-    for step in range(1, 45):
-        while engine.counts.steps < step:
-            engine.advance(step, 1000)
-        online, copy = (chain["q"][0].weights() for chain in (networks.online, networks.copies))
-        lagging += [step] * (not all(map(np.array_equal, online, copy)))
-    assert lagging == [10, 11, 12, 13, 20, 30, 31, 32, 33, 34, 40, 41]
-    assert engine.counts.updates == 4
-
-
-def test_sarsa_bootstraps_from_the_action_that_it_then_takes():
-    settings = {"exploration.epsilon": 1, "replay.type": "uniform"}
-    engine = trained("sarsa", "MountainCar-v0", settings, steps=199)
-    batch = engine.agent.replay.batch(np.arange(199), 199, 0.9)
-    np.testing.assert_array_equal(batch.next_action[:-1], batch.action[1:])
-    assert set(batch.action.numpy()) == {0, 1, 2}
-
-
 def test_diagnostics_complete_a_cut_off_episode_with_the_last_value():
-    engine = make_engine(plan("dqv", "toy_envs:Loop-v0", {"evaluation.every": 20}, steps=20))
-    engine.begin()
+    engine = started("dqv", "toy_envs:Loop-v0", {"evaluation.every": 20}, steps=20)
     row = list(Trainer(engine).train())[-1].row
     assert row["obtained_return"] == pytest.approx(4.0951 + 0.9**5 * row["predicted_q"], abs=1e-5)
     assert row["v_minus_max_q"] == pytest.approx(row["predicted_v"] - row["predicted_q"], abs=1e-6)
@@ -138,4 +138,4 @@ def test_diagnostics_complete_a_cut_off_episode_with_the_last_value():
 
 def test_at_w_zero_a_whole_run_is_its_base_agents():
     runs = [trained(name, "CartPole-v1", {"q_weight": 0}) for name in ("dqv_max2", "dqv_max")]
-    np.testing.assert_equal(*(run.agent.networks.get_weights() for run in runs))
+    np.testing.assert_equal(*map(last_weights, runs))

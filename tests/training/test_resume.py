@@ -19,6 +19,14 @@ BUSY = {
     "n_step": 3,
 }
 
+FIVE = BUSY | {"num_envs": 5}
+ROLLOUT = {"num_envs": 5, "trace_lambda": 0.7, "replay": {"type": "rollout", "rollout_steps": 6}}
+ROLLOUT |= {"evaluation": BUSY["evaluation"], "exploration": BUSY["exploration"]}
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
 
 def train(agent, env, settings=BUSY, **options):
     return qvkeras.train(
@@ -32,19 +40,37 @@ def train(agent, env, settings=BUSY, **options):
         ("dqv_max2", "CartPole-v1", BUSY | {"replay.type": "prioritized", "n_step_cut": True}),
         ("sarsa", "toy_envs:Drift-v0", BUSY),
         ("dqn", "CartPole-v1", {"evaluation": {"rule": "thesis", "every": 5, "unit": "episodes"}}),
+        slow("dqn", "CartPole-v1", FIVE | {"replay.type": "prioritized", "n_step_cut": True}),
+        slow("sarsa", "toy_envs:Drift-v0", FIVE),
+        slow("dqn", "toy_envs:Drift-v0", ROLLOUT),
     ],
-    ids=["compiled", "gymnasium", "thesis rule"],
+    ids=[
+        *("compiled", "gymnasium", "thesis rule"),
+        *("five compiled", "five gymnasium", "rollout"),
+    ],
 )
 def test_a_resumed_run_equals_an_unbroken_one(agent, env, settings):
     whole = train(agent, env, settings, steps=2500)
-    half = train(agent, env, settings, steps=1001)
-    assert read_columns(half.run_dir / "episodes.csv")["step"][-1] < 1001, "it stopped mid-episode"
+    ends = read_columns(whole.run_dir / "episodes.csv")["step"]
+    stop = next(step for step in range(1001, 1100, 5) if step not in ends)  # also in mid-round
+    half = train(agent, env, settings, steps=stop)
+    assert read_columns(half.run_dir / "episodes.csv")["step"][-1] < stop, "it stopped mid-episode"
 
     resumed = qvkeras.resume(half, steps=2500, export=False)
 
     assert_same_run(whole, resumed)
     assert whole.summary["best"] == resumed.summary["best"]
     assert whole.summary["train_return_total"] == resumed.summary["train_return_total"]
+
+
+@pytest.mark.slow
+def test_periods_hold_over_five_resumes_of_four_copies():
+    settings = {"num_envs": 4, "train_every": 10, "target_network.period": 7, "warmup_steps": 0}
+    whole, run = (train("dqn", "toy_envs:Drift-v0", settings, steps=n) for n in (95, 13))
+    for steps in (27, 40, 58, 69, 95):
+        run = qvkeras.resume(run, steps=steps, export=False)
+        assert run.summary["updates"] == steps // 10
+    assert_same_run(whole, run)
 
 
 @pytest.mark.slow

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 from helpers import plan
 
-from qvkeras.training.engine import Counts
-from qvkeras.training.play import Episodes
 from qvkeras.runs.seeds import Seeds
+from qvkeras.training.play import Episodes
 from qvkeras.training.selection import MeanRule, ThesisRule
+from qvkeras.training.tally import Counts
 
 
 class ScriptedEngine:
@@ -16,7 +16,7 @@ class ScriptedEngine:
 
     def __init__(self, config, *greedy_returns):
         self.config, self.seeds, self.selection_player = config, Seeds(0), self
-        self.agent = SimpleNamespace(networks=SimpleNamespace(get_weights=lambda: self.weights))
+        self.agent = SimpleNamespace(heads=SimpleNamespace(get_weights=lambda: self.weights))
         self.weights, self.played_with, self.unplayed = None, [], list(greedy_returns)
 
     def play_with(self, weights):

@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import predict, trained
+from helpers import last_weights, predict, started, trained
 
 ALPHA, GAMMA = 0.25, 0.9
 
@@ -39,7 +39,11 @@ def test_updates_match_the_classical_rules(name):
     def make():
         return Recorded(gym.make("FrozenLake-v1", max_episode_steps=10**6))
 
-    engine = trained(name, make, {"optimizer.learning_rate": ALPHA}, episodes=40)
+    engine = started(name, make, {"optimizer.learning_rate": ALPHA})
+    steps.clear()  # of the probe's
+    while engine.counts.episodes < 40:
+        engine.advance(10**6, 40)
+    engine.play_with(last_weights(engine))
 
     outputs, (q, v) = predict(engine, observation=np.arange(16)), replay_classically(name, steps)
     assert engine.counts.updates == len(steps) > 200
