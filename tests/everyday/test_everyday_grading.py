@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from helpers import plan
+from helpers import last_weights, plan
 
 import qvkeras
 from qvkeras.everyday import grade
@@ -23,7 +23,7 @@ def untrained_run(name, settings=None, seed=0, **args):
     engine, run = make_engine(config), RunFolder.new(config)
     engine.begin()
     run.write_config(config)
-    run.write_weights("best", engine.agent.networks.get_weights())
+    run.write_weights("best", last_weights(engine))
     write_json(run.summary_file, {"best": None})
     return run.path
 

@@ -1,5 +1,8 @@
 """Run folders with random weights, for every kind of policy, made without training."""
 
+from functools import reduce
+from operator import getitem
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -78,3 +81,11 @@ def observations(kind, count):
     with gym.make(env) if isinstance(env, str) else env() as made:
         resets = [made.reset(seed=seed) for seed in range(count)]
     return [(observation, info.get("action_mask")) for observation, info in resets]
+
+
+def leaves_of(described, observation, mask):
+    """Each input's value by its name."""
+    return {
+        leaf.name: mask if leaf.kind == "mask" else reduce(getitem, leaf.path, observation)
+        for leaf in described.leaves
+    }

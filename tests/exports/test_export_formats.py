@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 from agent_internals import acting_values
 from helpers import ROOT, start_command
-from sample_policies import KINDS, make_run, observations
+from sample_policies import KINDS, leaves_of, make_run, observations
 
 import qvkeras
 from qvkeras.envs.spaces import VECTOR
@@ -44,7 +44,7 @@ def agents_q_values(run, seen, which="best"):
     """By the code that training acts with, which shares nothing with the policy model."""
     config, weights = RunFolder(run).read_config(), RunFolder(run).read_weights(which)
     spaces = config.spaces
-    rows = [spaces.read(observation, {}) for observation, _ in seen]
+    rows = [leaves_of(spaces, observation, mask) for observation, mask in seen]
     parts = {x.name: np.uint8([row[x.name] for row in rows]) for x in spaces.of_kind("image")}
     if leaves := spaces.vector_leaves:
         parts[VECTOR] = np.float32([np.hstack([np.ravel(r[x.name]) for x in leaves]) for r in rows])

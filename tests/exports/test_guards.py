@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from helpers import ROOT
-from sample_policies import make_run, observations
+from sample_policies import leaves_of, make_run, observations
 
 import qvkeras
 from qvkeras.exports.tf_agents import TimeStep
@@ -51,7 +51,7 @@ def open_bare(path, format):
 
 
 def sound_inputs(kind, spaces):
-    rows = [spaces.read(seen, {"action_mask": mask}) for seen, mask in observations(kind, 2)]
+    rows = [leaves_of(spaces, seen, mask) for seen, mask in observations(kind, 2)]
     return {x.name: np.array([row[x.name] for row in rows], x.dtype) for x in spaces.leaves}
 
 
