@@ -74,6 +74,16 @@ def test_stopping_at_a_score_or_by_callback():
     assert qvkeras.resume(run, steps=900, export=False, callbacks=[enough]).summary["steps"] == 300
 
 
+def test_a_replay_that_the_device_cannot_hold_is_refused_before_training(monkeypatch, tmp_path):
+    def no_room(**_):
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
+
+    monkeypatch.setattr(tf.raw_ops, "Empty", no_room)
+    with pytest.raises(qvkeras.InputError, match=r"has no room for it\. Lower replay\.capacity"):
+        train("CartPole-v1")
+    assert not list(tmp_path.iterdir())
+
+
 def test_final_selection_and_training_seeds_never_meet():
     for seed in (0, 1, MAX_SEED):
         seeds = Seeds(seed)
