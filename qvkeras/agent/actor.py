@@ -8,7 +8,7 @@ from qvkeras.agent.clock import Clock
 from qvkeras.agent.heads import Heads
 from qvkeras.envs.spaces import Observation, Spaces
 from qvkeras.experience.store import Transition
-from qvkeras.rules.exploration import NOTHING_HELD, POLICIES, draw, draw_and_hold
+from qvkeras.rules.exploration import NOTHING_HELD, POLICIES, draw, draw_and_hold, open_episode
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.settings import Settings
 
@@ -120,6 +120,9 @@ class Actor:
         values, held = self._heads.q(self._head, observations), last[:, 1]
         if exploration.type == "epsilon_greedy" and exploration.repeat:
             is_first = last[:, 0] == UNDECIDED_AT_START
+            share = self._clock.numbers.repeat_share
+            held, rest = open_episode(held, is_first, share, uniforms)
+            uniforms = tf.where(is_first, rest, uniforms)
             action, held = draw_and_hold(
                 values, level, exploration.repeat, held, is_first, uniforms
             )

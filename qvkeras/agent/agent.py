@@ -17,7 +17,6 @@ from qvkeras.agent.actor import Actor, Outcome
 from qvkeras.agent.clock import Clock
 from qvkeras.agent.heads import Heads
 from qvkeras.agent.learner import Learner
-from qvkeras.agent.optimizers import is_elementwise
 from qvkeras.envs.spaces import Observation
 from qvkeras.experience.store import Store
 from qvkeras.networks.models import Blueprint
@@ -39,9 +38,8 @@ class Agent:
         spec, spaces = blueprint.spec, blueprint.spaces
         self.blueprint, self._copies, self._fuse = blueprint, settings.copies, fuse
         models = blueprint.build(seed, trunk_weights, lean=True)
-        lagging = spec.lagging if settings.target_network else []
-        self.heads = Heads(models, spaces, lagging, is_elementwise(settings.optimizer), fuse)
         self.clock = Clock(settings)
+        self.heads = Heads(models, blueprint, settings, self.clock, fuse)
         self.store = Store(spaces, settings)
         self.actor = Actor(spec, settings, spaces, self.heads, self.clock)
         self.learner = Learner(
@@ -97,6 +95,8 @@ class Agent:
         self.clock.tick(outcome.ended)
         transition = self.actor.take(copy, outcome, uniform)
         self.heads.encoder.watch(transition.observation, number + 1)
+        self.heads.scale.watch(transition.reward, transition.terminal)
+        self.heads.renew_noise(uniform)
         self.store.add(number, transition, outcome.following)
         self.learner.sampler.admit(number)
         return exploration

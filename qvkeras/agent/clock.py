@@ -18,6 +18,7 @@ class Numbers(NamedTuple):
     learning_rate: Any
     tau: Any
     beta: Any
+    repeat_share: Any
 
     @classmethod
     def of(cls, settings: Settings) -> "Numbers":
@@ -29,6 +30,7 @@ class Numbers(NamedTuple):
             settings.optimizer.learning_rate,
             tau or 0.0,
             settings.replay.beta,
+            settings.exploration.repeat_share,
         )
 
 
@@ -54,6 +56,12 @@ class Clock:
         self.counts.assign_add([1, tf.cast(ended, tf.int64)])
 
     @property
+    def settling(self) -> tf.Tensor:
+        """The learning rate, as a share of its highest."""
+        highest = Numbers(*tf.unstack(self._schedules[4]))
+        return self.numbers.learning_rate / highest.learning_rate
+
+    @property
     def numbers(self) -> Numbers:
         start, slope, log_decay, low, high, by_episode = tf.unstack(self._schedules)
         time = tf.cast(tf.where(by_episode > 0, self.episodes, self.steps), tf.float32)
@@ -65,7 +73,7 @@ def without_numbers(settings: Settings) -> dict[str, Any]:
     """What is left of the settings to decide the compiled program."""
     numbers: dict[str, Any] = {
         **dict.fromkeys(("gamma", "q_weight", "steps", "episodes"), True),
-        "exploration": {"epsilon", "temperature"},
+        "exploration": {"epsilon", "temperature", "repeat_share"},
         "optimizer": {"learning_rate"},
         "target_network": {"tau"},
         "replay": {"beta"},

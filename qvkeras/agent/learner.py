@@ -8,13 +8,13 @@ import tensorflow as tf
 from qvkeras.agent.clock import Clock
 from qvkeras.agent.heads import Heads
 from qvkeras.agent.optimizers import make_optimizer
-from qvkeras.agent.targets import Policy, Targets
+from qvkeras.agent.step import Policy
+from qvkeras.agent.targets import Aim, Targets
 from qvkeras.envs.spaces import MASK, Observation
 from qvkeras.experience.sampling import Sampler
 from qvkeras.experience.store import Store, Trajectories
-from qvkeras.rules.losses import LOSSES
 from qvkeras.rules.predictions import OWN_VALUE, Estimates
-from qvkeras.rules.values import ActionValues
+from qvkeras.rules.values import ActionValues, at_action
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.settings import Settings
 from qvkeras.xla.control import when
@@ -85,16 +85,15 @@ class Learner:
 
         def update(done: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             batch = tf.gather(batches, done)
-            statistics, _ = self.update(
-                batch, lambda name: tf.gather(targets[name], batch), tf.gather(weights, batch)
-            )
+            aims, counted = tf.nest.map_structure(lambda x: tf.gather(x, batch), (targets, weights))
+            statistics, _ = self.update(batch, aims.__getitem__, counted)
             return done + 1, sums + statistics
 
         first = (tf.zeros_like(due), self._no_statistics)
         return tf.while_loop(lambda done, _: done < due, update, first)[1]
 
     def update(
-        self, slots: tf.Tensor, targets_of: Callable[[str], tf.Tensor], weights: tf.Tensor
+        self, slots: tf.Tensor, targets_of: Callable[[str], Aim], weights: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Update the heads in order. Returns the statistics, and the acting head's errors."""
         observation, action = self._fuse(self._store.before)(slots)
@@ -104,8 +103,10 @@ class Learner:
         }
         if self._settings.target_network and self._settings.target_network.tau:
             self._heads.move_copies(self._clock.numbers.tau)
-        _, errors, outputs = updates[self._spec.actor]
-        mean_q = tf.reduce_mean(ActionValues(outputs, observation.get(MASK)).max())
+        _, errors, q = updates[self._spec.actor]
+        scale = self._heads.scale
+        mean_q = scale.unscaled(tf.reduce_mean(ActionValues(q, observation.get(MASK)).max()))
+        self._fuse(scale.follow)(weights * errors)
         return tf.stack([1.0, *(updates[name][0] for name in self._spec.heads), mean_q]), errors
 
     def _update_head(
@@ -113,30 +114,32 @@ class Learner:
         name: str,
         observation: Observation,
         action: tf.Tensor,
-        targets: tf.Tensor,
+        aim: Aim,
         weights: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """One step down the gradient. Returns the loss, errors and outputs from before it."""
-        head, penalties = self._spec.heads[name], list[tf.Tensor]()
+        """One step down the gradient. Returns the loss, errors and mean values from before it."""
+        head, kind, penalties = self._spec.heads[name], self._heads.kinds[name], list[tf.Tensor]()
         # At w = 0 a blend is left out, or XLA would round otherwise than for the base target.
         prediction = head.prediction if self._settings.q_weight != 0 else OWN_VALUE
 
         def q() -> tf.Tensor:
-            return tf.stop_gradient(
-                self._heads.q(self._spec.mixed_with(name), observation).at(action)
+            other = self._spec.mixed_with(name)
+            estimate = tf.stop_gradient(
+                at_action(self._heads.estimates(other, observation), action)
             )
+            return estimate if head.distribution else self._heads.kinds[other].mean(estimate)
 
         with tf.GradientTape() as tape:
-            outputs = self._heads.outputs(name, observation, penalties=penalties)
-            own = outputs[:, 0] if head.kind == "v" else ActionValues(outputs).at(action)
+            every = self._heads.estimates(name, observation, penalties=penalties)
+            own = every[:, 0] if head.kind == "v" else at_action(every, action)
             estimates = Estimates(own, tf.stop_gradient(own), q, self._clock.numbers.q_weight)
-            errors = targets - prediction.compute(estimates)
-            loss = tf.reduce_mean(weights * LOSSES[self._settings.loss](errors))
+            predicted = prediction.compute(estimates)
+            loss = tf.reduce_mean(weights * kind.loss(predicted, aim.encoded))
             objective = sum(penalties, start=loss)
         variables = [variable.value for variable in self._heads.trainable(name)]
         gradients = tape.gradient(objective, variables, unconnected_gradients="zero")
         self._fuse(self._apply)(name, gradients)
-        return loss, tf.where(weights > 0, errors, 0.0), outputs
+        return loss, tf.where(weights > 0, aim.mean - kind.mean(predicted), 0.0), kind.mean(every)
 
     def _sample(self, uniforms: tf.Tensor) -> tuple[tf.Tensor, Trajectories, tf.Tensor]:
         slots = self.sampler.batch(self._clock.steps, uniforms)

@@ -7,35 +7,32 @@ import tensorflow as tf
 
 from qvkeras.agent.clock import Clock
 from qvkeras.agent.heads import Heads
-from qvkeras.envs.spaces import MASK, Observation
+from qvkeras.agent.step import Policy, Reader, States, StoredStep, Transitions
+from qvkeras.envs.spaces import Observation
 from qvkeras.experience.store import Store, Trajectories
-from qvkeras.rules.returns import Mixture, mixture, traces
-from qvkeras.rules.values import ActionValues
+from qvkeras.rules.returns import from_errors, mixture, traces
+from qvkeras.rules.values import Value, mean_of, mix
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.settings import Settings
 from qvkeras.xla.fusing import Fuse
 
-Policy = Callable[[Observation], tf.Tensor]
+Read = Callable[[tf.Tensor], tuple[Observation, tf.Tensor]]
 
 
-class States(NamedTuple):
-    """A batch of states. With `rows`, one that occurs many times is evaluated once."""
+class Aim(NamedTuple):
+    """A batch of targets: their means, and the form that the head's loss takes."""
 
-    observation: Observation
-    action: tf.Tensor
-    rows: tf.Tensor | None = None
-
-    def spread(self, values: tf.Tensor | None) -> tf.Tensor | None:
-        return values if values is None or self.rows is None else tf.gather(values, self.rows)
+    mean: tf.Tensor
+    encoded: tf.Tensor
 
 
-class Leaps(NamedTuple):
-    """The n-step transitions that make up a batch of returns, as [batch, stops]."""
+class Path(NamedTuple):
+    """What a return needs of each step, as [batch, time]. The rewards are scaled."""
 
-    mixture: Mixture
-    time: tf.Tensor  # the step at which each stops, from 0
-    start: States  # these two are flat
-    end: States
+    slots: tf.Tensor
+    rewards: tf.Tensor
+    discounts: tf.Tensor
+    traces: tf.Tensor
 
 
 class Targets:
@@ -52,89 +49,91 @@ class Targets:
         self._spec, self._settings, self._store = spec, settings, store
         self._heads, self._clock, self._policy, self._fuse = heads, clock, policy, fuse
 
-    def of(self, name: str, trajectories: Trajectories) -> tf.Tensor:
-        """The return from the first step of each trajectory."""
-        chain = self._chain(name)
-        leaps = self._fuse(self._leaps)(trajectories, chain)
+    def of(self, name: str, trajectories: Trajectories) -> Aim:
+        """The return from the first step of each trajectory, in scaled values."""
+        chain = self._spec.chain(name, self._settings.n_step)
+        form = self._as_mixture if self._spec.heads[name].rule.sampled_by else self._from_errors
+        returns = form(chain, trajectories)
+        return Aim(mean_of(returns), self._heads.kinds[name].encode(returns))
+
+    def _as_mixture(self, chain: tuple[str, ...], trajectories: Trajectories) -> Value:
+        """Apply the rule to each n-step transition at which the return may stop."""
+        weight, time, leaps = self._fuse(self._leaps)(trajectories, chain)
         # Heads that share a bootstrap share its evaluation.
-        bootstraps = [(self._spec.heads[head].rule, self._spec.source_of(head)) for head in chain]
-        returns = 0.0
-        for rule, source in dict.fromkeys(bootstraps):
-            targets = rule.compute(_Step(leaps, self._heads, source, self._policy))
-            weight = leaps.mixture.weight
-            if len(set(bootstraps)) > 1:
-                applies = [float(each == (rule, source)) for each in bootstraps]
-                weight *= tf.gather(applies, leaps.time)
-            returns += tf.reduce_sum(weight * tf.reshape(targets, weight.shape), axis=1)
-        return returns
+        keys = [(self._spec.heads[head].rule_key, self._spec.source_of(head)) for head in chain]
+        weights, targets = [], []
+        for key, head in dict(zip(keys, chain, strict=True)).items():
+            applies = [float(each == key) for each in keys]
+            weights.append(weight if all(applies) else weight * tf.gather(applies, time))
+            targets.append(self._apply(head, StoredStep(leaps, self._reader(head, chain[0]))))
+        return mix(weights, targets)
 
-    def _chain(self, name: str) -> tuple[str, ...]:
-        """The head whose rule applies at each step of this head's return.
+    def _from_errors(self, chain: tuple[str, ...], trajectories: Trajectories) -> Value:
+        """Apply the rule to each single step. It may be any function, so its 0 is the user's."""
+        name, origin = chain[0], self._heads.scale.origin
+        path, steps = self._fuse(self._steps)(trajectories, chain)
+        step = StoredStep(steps, self._reader(name, name)._replace(origin=origin))
+        targets = self._apply(name, step)
+        if len(chain) > 1:
+            values = step.v() if self._spec.heads[name].kind == "v" else step.q().at(step.action)
+            targets, values = (tf.reshape(x, path.slots.shape) for x in (targets, values))
+            targets = from_errors(targets, values, path.discounts, path.traces)
+        return targets + origin
 
-        Where heads read each other, as in DQV-Max, their rules take turns. The return then has the
-        fixed point of the one-step rules.
-        """
-        length = 1 if self._spec.heads[name].rule.same_state else self._settings.n_step
-        chain = [name]
-        while len(chain) < length:
-            chain.append(self._spec.continuation(chain[-1])[0])
-        return tuple(chain)
+    def _apply(self, name: str, step: StoredStep) -> Value:
+        head = self._spec.heads[name]
+        return head.rule.compute(step, **head.parameters)
 
-    def _leaps(self, trajectories: Trajectories, chain: tuple[str, ...]) -> Leaps:
+    def _reader(self, name: str, learner: str) -> Reader:
+        means_only = self._heads.kinds[learner].learns_from_means
+        return Reader(self._heads, self._spec.source_of(name), self._policy, means_only)
+
+    def _path(self, trajectories: Trajectories, chain: tuple[str, ...]) -> Path:
         steps = Trajectories(*(column[:, : len(chain)] for column in trajectories))
         needs_greedy = [False] + [not self._spec.continuation(head)[1] for head in chain[:-1]]
         cut = steps.unknown | (steps.strayed & needs_greedy)
         discounts = tf.where(steps.terminal, 0.0, self._clock.numbers.gamma)
-        stops = mixture(steps.reward, discounts, traces(steps.ended, cut, self._settings.trace))
-        time, slots = tf.broadcast_to(tf.range(len(chain)), steps.slots.shape), steps.slots
+        rewards = self._heads.scale.rewards(steps.reward, discounts)
+        return Path(steps.slots, rewards, discounts, traces(steps.ended, cut, self._settings.trace))
+
+    def _leaps(
+        self, trajectories: Trajectories, chain: tuple[str, ...]
+    ) -> tuple[tf.Tensor, tf.Tensor, Transitions]:
+        """Also each one's weight and its last step, from 0, as [batch, stops]."""
+        path = self._path(trajectories, chain)
+        stops = mixture(path.rewards, path.discounts, path.traces)
+        time, slots = tf.broadcast_to(tf.range(len(chain)), path.slots.shape), path.slots
         if self._settings.trace == 1 and len(chain) > 1:  # one stop has all the weight
             chosen = stops.weight > 0
             stops, time, slots = tf.nest.map_structure(
                 lambda x: _only(chosen, x), (stops, time, slots)
             )
-        return Leaps(stops, time, *self._states(steps.slots[:, 0], slots))
+        batch, count = slots.shape
+        repeats = tf.range(batch * count) // count if count > 1 else None
+        start = States(*self._store.before(path.slots[:, 0]), repeats)
+        end = self._states(self._store.after, path, slots)
+        return (
+            stops.weight,
+            time,
+            Transitions(start, _flat(stops.reward), _flat(stops.discount), end),
+        )
 
-    def _states(self, firsts: tf.Tensor, lasts: tf.Tensor) -> tuple[States, States]:
-        batch, stops = lasts.shape
-        repeats = tf.range(batch * stops) // stops if stops > 1 else None
-        start, lasts = States(*self._store.before(firsts), repeats), tf.reshape(lasts, [-1])
+    def _steps(
+        self, trajectories: Trajectories, chain: tuple[str, ...]
+    ) -> tuple[Path, Transitions]:
+        path = self._path(trajectories, chain)
+        start = self._states(self._store.before, path, path.slots)
+        end = self._states(self._store.after, path, path.slots)
+        return path, Transitions(start, _flat(path.rewards), _flat(path.discounts), end)
+
+    def _states(self, read: Read, path: Path, slots: tf.Tensor) -> States:
         if self._settings.replay.type == "rollout":  # the batch is the whole store, in order
-            return start, States(*self._store.after(firsts), lasts)
-        return start, States(*self._store.after(lasts))
+            return States(*read(path.slots[:, 0]), _flat(slots))
+        return States(*read(_flat(slots)))
 
 
-class _Step:
-    """The `Step` that rules read: leaps, seen through the head `source`."""
-
-    def __init__(self, leaps: Leaps, heads: Heads, source: str, policy: Policy) -> None:
-        self._start, self._end = leaps.start, leaps.end
-        self._heads, self._source, self._policy = heads, source, policy
-        self.action = self._start.spread(self._start.action)
-        self.next_action = self._end.spread(self._end.action)
-        self.reward = tf.reshape(leaps.mixture.reward, [-1])
-        self.discount = tf.reshape(leaps.mixture.discount, [-1])
-
-    def q(self) -> ActionValues:
-        return self._q(self._start, lagging=True)
-
-    def next_q(self) -> ActionValues:
-        return self._q(self._end, lagging=True)
-
-    def next_online_q(self) -> ActionValues:
-        return self._q(self._end, lagging=False)
-
-    def next_v(self) -> tf.Tensor:
-        return self._outputs(self._end, lagging=True)[:, 0]
-
-    def next_policy(self) -> tf.Tensor:
-        return self._end.spread(self._policy(self._end.observation))
-
-    def _q(self, states: States, lagging: bool) -> ActionValues:
-        mask = states.spread(states.observation.get(MASK))
-        return ActionValues(self._outputs(states, lagging), mask)
-
-    def _outputs(self, states: States, lagging: bool) -> tf.Tensor:
-        return states.spread(self._heads.outputs(self._source, states.observation, lagging=lagging))
+def _flat(values: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(values, [-1])
 
 
 def _only(chosen: tf.Tensor, values: tf.Tensor) -> tf.Tensor:

@@ -58,7 +58,9 @@ def check_agreement(
             raise _disagreement(f"its {name} are off by {error:.3g}, over {allowed:.3g}")
     # Best by the export's own values, since rounding may settle a near-tie either way.
     q_values = np.where(inputs.get(MASK, True), found["q_values"], -np.inf)
-    if not np.array_equal(found["action"], spaces.actions[q_values.argmax(axis=1)]):
+    same = found["action"][:, None] == spaces.actions
+    is_chosen = same.reshape(*q_values.shape, -1).all(axis=2)
+    if not (is_chosen & (q_values >= q_values.max(axis=1, keepdims=True))).any(axis=1).all():
         raise _disagreement("it does not choose the best legal action")
 
 

@@ -13,6 +13,7 @@ from qvkeras.envs.spaces import Spaces
 from qvkeras.errors import InputError
 from qvkeras.exports.compiling import compile_shared
 from qvkeras.exports.formats import SIGNATURE, UNCHECKED
+from qvkeras.networks.outputs import output_shapes
 from qvkeras.networks.weights import Weights
 from qvkeras.runs.config import RunConfig
 from qvkeras.training.play import Arrays
@@ -91,8 +92,7 @@ class GraphRuntime:
             self._any_batch = DirectCall(self._outputs, jit_compile=False, any_batch=True)
         self._spaces, self._use_xla = config.spaces, not config.is_large
         self._input_names = sorted(leaf.name for leaf in config.spaces.leaves)
-        self._output_names = ["action", "q_values"]
-        self._output_names += ["state_value"] if config.agent.heads_of("v") else []
+        self._output_names = list(output_shapes(config.agent, config.spaces))
         self._one: Call | None = None
         self._has_gpu = bool(tf.config.get_visible_devices("GPU"))
         self._lock = threading.Lock()  # a DirectCall's first call changes it

@@ -68,7 +68,7 @@ def _encode_image(image: Symbolic, leaf: Leaf) -> Symbolic:
 
 
 def _scaled(x: Symbolic, part: str) -> Symbolic:
-    """Only ever called in inference mode. The agent keeps the statistics: see `agent.scaling`."""
+    """Only called in inference mode. The agent keeps the statistics: see `agent.input_scaling`."""
     scaler = layers.BatchNormalization(
         center=False, scale=False, epsilon=1e-12, name=SCALER_PREFIX + part
     )

@@ -28,15 +28,16 @@ SMALL_CNN = ([(16, 3, 1)], 128)  # Young and Tian 2019
 
 
 class Models(NamedTuple):
-    """observation parts -> encoder -> shared trunk, if any -> each head."""
+    """observation parts -> encoder -> shared trunk, if any -> each head -> units, if any."""
 
     encoder: keras.Model
     trunk: keras.Model | None
     heads: dict[str, keras.Model]
+    units: keras.Model | None  # from scaled values to the user's, in a column
 
     @property
     def by_name(self) -> dict[str, keras.Model]:
-        models = [self.encoder, self.trunk, *self.heads.values()]
+        models = [self.encoder, self.trunk, *self.heads.values(), self.units]
         return {model.name: model for model in models if model is not None}
 
     def set_weights(self, weights: Weights) -> None:
@@ -51,6 +52,7 @@ class Blueprint(NamedTuple):
     network: Network
     spaces: Spaces
     own_trunk: dict[str, Any] | None = None  # a serialized Keras layer
+    scale_values: bool = False
 
     def build(
         self, seed: int, trunk_weights: Sequence[np.ndarray] = (), *, lean: bool = False
@@ -62,8 +64,9 @@ class _Builder:
     def __init__(
         self, blueprint: Blueprint, seed: int, trunk_weights: Sequence[np.ndarray], lean: bool
     ) -> None:
-        self.spec, self.network, self.spaces, self.own_trunk = blueprint
+        self.spec, self.network, self.spaces, self.own_trunk, self._scale_values = blueprint
         self._trunk_weights = trunk_weights
+        self._lean = lean
         self._layers = lean_layers if lean else layers
         self._first_conv = lean_layers.FirstConv2D if lean else layers.Conv2D
         # Left alone, Keras would seed each layer from Python's global generator.
@@ -78,7 +81,8 @@ class _Builder:
             inputs = _inputs_like(trunk or encoder)
             features = inputs[0] if trunk else self._trunk(inputs)
             heads[name] = keras.Model(inputs, self._head(head, features), name=f"head_{name}")
-        return Models(encoder, trunk, heads)
+        is_scaled = self._scale_values or self.spec.value_range
+        return Models(encoder, trunk, heads, _units_model() if is_scaled else None)
 
     def _trunk(self, inputs: list[Symbolic]) -> Symbolic:
         if self.own_trunk is not None:
@@ -96,8 +100,17 @@ class _Builder:
         return ops.relu(self._dense(flatten(x), units))
 
     def _head(self, head: Head, features: Symbolic) -> Symbolic:
-        def stream(outputs: int) -> Symbolic:
-            return self._dense(self._hidden(features, self.network.head_hidden), outputs)
+        """[batch, actions], where V has one action, and a distribution adds an axis of atoms."""
+
+        def stream(actions: int) -> Symbolic:
+            hidden = self._hidden(features, self.network.head_hidden)
+            if head.distribution:
+                atoms = head.distribution.atoms
+                return ops.reshape(self._dense(hidden, actions * atoms), (-1, actions, atoms))
+            values = self._dense(hidden, actions)
+            if head.penalty and self._lean:  # RDQ (Daley et al. 2025)
+                return layers.ActivityRegularization(l2=head.penalty / 2)(values)
+            return values
 
         if head.type != "dueling":
             return stream(1 if head.type == "v" else self.spaces.action_count)
@@ -152,6 +165,12 @@ class _Builder:
 
     def _next_seed(self) -> int:
         return self._seeds.randint(1, 10**9)
+
+
+def _units_model() -> keras.Model:
+    """The kernel is the scale, and the bias the shift."""
+    column = keras.Input((1,))
+    return keras.Model(column, layers.Dense(1, kernel_initializer="ones")(column), name="units")
 
 
 def _inputs_like(model: keras.Model) -> list[Symbolic]:

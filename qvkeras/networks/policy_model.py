@@ -9,11 +9,14 @@ from keras import ops
 
 from qvkeras.envs.spaces import MASK, VECTOR, Spaces
 from qvkeras.networks.encoder import Symbolic, flatten, join
+from qvkeras.networks.kinds import distribution_kind
 from qvkeras.networks.models import Blueprint, Models
+from qvkeras.rules.values import Distribution
+from qvkeras.spec.agent import Head
 
 
 def policy_model(blueprint: Blueprint, models: Models) -> keras.Model:
-    """Takes a dict of batched leaves. Gives `action`, `q_values` and maybe `state_value`."""
+    """Takes a dict of batched leaves. Its outputs are those of `outputs.output_shapes`."""
     spec, spaces = blueprint.spec, blueprint.spaces
     inputs = {
         leaf.name: keras.Input(leaf.shape, dtype=leaf.dtype, name=leaf.name)
@@ -29,11 +32,31 @@ def policy_model(blueprint: Blueprint, models: Models) -> keras.Model:
     features = models.encoder(parts)
     if models.trunk is not None:
         features = models.trunk(features)
-    q_values = models.heads[spec.actor](features)
-    outputs = {"action": _greedy_action(q_values, inputs.get(MASK), spaces), "q_values": q_values}
-    if v_heads := spec.heads_of("v"):
-        outputs["state_value"] = models.heads[v_heads[0]](features)[:, 0]
+
+    def in_units(values: Symbolic) -> Symbolic:
+        if models.units is None:
+            return values
+        return ops.reshape(models.units(ops.reshape(values, (-1, 1))), (-1, *values.shape[1:]))
+
+    q_values, each = _read(spec.heads[spec.actor], models.heads[spec.actor](features))
+    # Chosen before the shift, whose rounding could hide the differences.
+    action = _greedy_action(q_values, inputs.get(MASK), spaces)
+    outputs = {"action": action, "q_values": in_units(q_values)}
+    if each:
+        outputs |= {"atoms": in_units(each.atoms), "probabilities": each.probabilities}
+    for name in spec.heads_of("v")[:1]:
+        values, _ = _read(spec.heads[name], models.heads[name](features))
+        outputs["state_value"] = in_units(values)[:, 0]
     return keras.Model(inputs, outputs, name="policy")
+
+
+def _read(head: Head, outputs: Symbolic) -> tuple[Symbolic, Distribution | None]:
+    """A head's mean values, and its distributions if it has them."""
+    if head.distribution is None:
+        return outputs, None
+    kind = distribution_kind(head.distribution)
+    estimate = kind.estimate(outputs)
+    return kind.mean(estimate), kind.distribution(estimate)
 
 
 def _greedy_action(q_values: Symbolic, mask: Symbolic | None, spaces: Spaces) -> Symbolic:

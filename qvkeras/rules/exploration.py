@@ -5,6 +5,7 @@ import tensorflow as tf
 from qvkeras.rules.values import ActionValues
 
 NOTHING_HELD = -1
+NEVER_HELD = -2  # for the rest of the episode
 
 
 def epsilon_greedy(values: ActionValues, epsilon: tf.Tensor) -> tf.Tensor:
@@ -12,7 +13,7 @@ def epsilon_greedy(values: ActionValues, epsilon: tf.Tensor) -> tf.Tensor:
 
 
 def boltzmann(values: ActionValues, temperature: tf.Tensor) -> tf.Tensor:
-    return tf.nn.softmax((values.masked - values.max()[:, None]) / temperature)
+    return values.softmax(temperature)
 
 
 POLICIES = {policy.__name__: policy for policy in (epsilon_greedy, boltzmann)}
@@ -31,14 +32,26 @@ def draw_and_hold(
     Single random steps cancel out in tasks with momentum. Stretches start rarely enough that
     epsilon stays their share of steps. Also returns the action now held, or `NOTHING_HELD`.
     """
-    held = tf.where(is_first, NOTHING_HELD, held)
+    holds = held != NEVER_HELD
     again = repeat * values.one_hot(held) * tf.cast(values.legal, tf.float32)
     free = 1 - tf.reduce_sum(again, axis=1, keepdims=True)
-    start = tf.where(is_first[:, None], epsilon, epsilon * (1 - repeat) / (1 - epsilon * repeat))
+    rarer = epsilon * (1 - repeat) / (1 - epsilon * repeat)
+    start = tf.where((is_first | ~holds)[:, None], epsilon, rarer)
     greedy = free * (1 - start) * _evenly(values.is_best())
     exploring = again + free * start * _evenly(values.legal)
     index, count = draw(tf.concat([greedy, exploring], axis=1), uniform)[0], values.q.shape[1]
-    return index % count, tf.maximum(index - count, NOTHING_HELD)
+    return index % count, tf.where(holds, tf.maximum(index - count, NOTHING_HELD), NEVER_HELD)
+
+
+def open_episode(
+    held: tf.Tensor, is_first: tf.Tensor, share: tf.Tensor, uniform: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Decide whether a new episode is among the `share` that hold actions.
+
+    Returns `held`, and what is left of the random number.
+    """
+    plain, rest = draw(tf.stack([share, 1 - share]), uniform)
+    return tf.where(is_first, tf.where(plain > 0, NEVER_HELD, NOTHING_HELD), held), rest
 
 
 def draw(weights: tf.Tensor, uniform: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -1,5 +1,7 @@
 """The losses, each of the error: the target less the prediction."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 
@@ -11,8 +13,12 @@ def half_squared(error: tf.Tensor) -> tf.Tensor:
     return 0.5 * tf.square(error)
 
 
-def huber(error: tf.Tensor) -> tf.Tensor:
-    return tf.where(tf.abs(error) < 1, 0.5 * tf.square(error), tf.abs(error) - 0.5)
+def huber(error: tf.Tensor, kappa: float = 1.0) -> tf.Tensor:
+    """Half squared up to `kappa`, and straight beyond it."""
+    size = tf.abs(error)
+    return tf.where(size < kappa, 0.5 * tf.square(error), kappa * (size - 0.5 * kappa))
 
 
-LOSSES = {loss.__name__: loss for loss in (squared, half_squared, huber)}
+LOSSES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
+    loss.__name__: loss for loss in (squared, half_squared, huber)
+}

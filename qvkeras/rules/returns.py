@@ -7,6 +7,11 @@ stands in for B. One-step, n-step and λ-returns and Watkins's cut are choices o
 
 Written out, G is a mixture of the n-step targets R + D B for n = 1, 2, and so on. In that form,
 a rule that is written for one step serves for all of them.
+
+That needs G' to be a sample of B, which it is not for a soft maximum or a reshaped reward. Such a
+rule's return carries back only the error of the next step, which is 0 at the rule's fixed point:
+
+    G = target + d c (G' − Q(s', a'))
 """
 
 from typing import NamedTuple
@@ -36,3 +41,11 @@ def mixture(rewards: tf.Tensor, discounts: tf.Tensor, traces: tf.Tensor) -> Mixt
         reward=tf.cumsum(discount_before * rewards, axis=1),
         discount=discount_before * discounts,
     )
+
+
+def from_errors(
+    targets: tf.Tensor, values: tf.Tensor, discounts: tf.Tensor, traces: tf.Tensor
+) -> tf.Tensor:
+    """The second form, from each step's one-step target and the value that it is meant for."""
+    carried = tf.math.cumprod(discounts * traces, axis=1, exclusive=True)
+    return targets[:, 0] + tf.reduce_sum((carried * (targets - values))[:, 1:], axis=1)

@@ -36,4 +36,5 @@ def checkpoint_1_to_2(facts: dict[str, Any], old: Arrays) -> tuple[dict[str, Any
             arrays[key] = array
     standing = facts["standing"] | {"judged_episodes": episodes}
     counts = {"steps": steps, "episodes": episodes, "updates": updates}
-    return facts | {"format_version": 2, "counts": counts, "standing": standing}, arrays
+    added = {"format_version": 2, "counts": counts, "standing": standing, "ledger": {}}
+    return facts | added, arrays

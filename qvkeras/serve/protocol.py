@@ -8,6 +8,7 @@ from qvkeras.envs.spaces import MASK, Leaf
 from qvkeras.errors import InputError
 from qvkeras.exports.formats import SIGNATURE
 from qvkeras.exports.policy import Policy
+from qvkeras.networks.outputs import output_shapes
 from qvkeras.spec.documents import refuse_repeats
 
 Json = dict[str, Any]
@@ -49,11 +50,9 @@ def version_status(version: int, *, available: bool) -> Json:
 def metadata(name: str, version: int, policy: Policy) -> Json:
     spaces = policy.card.spaces
     outputs = {
-        "action": ("int64", spaces.action_shape),
-        "q_values": ("float32", (spaces.action_count,)),
+        output: ("int64" if output == "action" else "float32", shape)
+        for output, shape in output_shapes(policy.card.agent, spaces).items()
     }
-    if policy.card.agent.heads_of("v"):
-        outputs["state_value"] = ("float32", ())
     signature = {
         "inputs": {
             leaf.name: _tensor_info(f"{SIGNATURE}_{leaf.name}:0", leaf.dtype, leaf.shape)

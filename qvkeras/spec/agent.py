@@ -7,7 +7,8 @@ from pydantic import Field, field_validator, model_validator
 from qvkeras.errors import suggest
 from qvkeras.rules.predictions import OWN_VALUE, W_MIXED_FORMS, Prediction
 from qvkeras.rules.targets import TARGETS, Target
-from qvkeras.spec.model import NUMERIC, Location, Model, Name, Problem, choice
+from qvkeras.spec.distribution import DistributionSpec
+from qvkeras.spec.model import NUMERIC, Location, Model, Name, Number, Problem, choice
 
 MAX_HEADS = 8
 W_MIXED = "w_mixed"
@@ -19,12 +20,17 @@ class Head(Model):
     type: Annotated[str, choice("q", "v", "dueling")] = Field(description="What the head predicts.")
     target: Annotated[str, choice(*TARGETS, W_MIXED)] = Field(description="What it learns from.")
     source: str | None = Field(None, alias="from", description="The head that the target reads.")
+    parameters: dict[str, Number] = Field({}, description="The target's own numbers.")
+    distribution: DistributionSpec | None = Field(None, description="Default: one number.")
     target_network: bool = Field(False, description="Keep a lagging copy for targets to read.")
     learning_rate_factor: Annotated[float, Field(gt=0), NUMERIC] = Field(
         1.0, description="Multiplies optimizer.learning_rate for this head."
     )
     aggregation: Annotated[str, choice("mean", "max", "sum")] | None = Field(
         None, description="Dueling only: how value and advantage combine. Default: mean."
+    )
+    penalty: Annotated[float, Field(gt=0), NUMERIC] | None = Field(
+        None, description="Dueling only: this times ½ (V² + Σ A²) is added to the loss."
     )
     base: Annotated[str, choice(*TARGETS)] | None = Field(
         None, description="w_mixed only: the target that the blend is moved toward."
@@ -44,6 +50,15 @@ class Head(Model):
         return TARGETS[self.base or self.target]
 
     @property
+    def rule_key(self) -> tuple[object, ...]:
+        """Equal for heads that apply the same rule alike."""
+        return self.base or self.target, *sorted(self.parameters.items())
+
+    @property
+    def learns_distribution(self) -> bool:
+        return self.distribution is not None and self.distribution.is_of_returns
+
+    @property
     def is_mixed(self) -> bool:
         return self.target == W_MIXED
 
@@ -59,8 +74,18 @@ class Head(Model):
         for field in ("base", "mix_with", "form"):
             if not mixed and getattr(self, field) is not None:
                 raise Problem((field,), "belongs to the target w_mixed only. Remove it.")
-        if self.aggregation and self.type != "dueling":
-            raise Problem(("aggregation",), "belongs to dueling heads only. Remove it.")
+        for field in ("aggregation", "penalty"):
+            if getattr(self, field) and self.type != "dueling":
+                raise Problem((field,), "belongs to dueling heads only. Remove it.")
+        if self.penalty and self.distribution:
+            raise Problem(("penalty",), "is on values, and a distribution's streams are not those.")
+        for name, value in self.parameters.items():
+            if name not in self.rule.parameters:
+                known = self.rule.parameters
+                hint = suggest(name, known) if known else "It has none."
+                raise Problem(("parameters", name), f"is not one of this target's. {hint}")
+            if name == "temperature" and value <= 0:
+                raise Problem(("parameters", name), "must be above 0.")
         if self.kind == "q" and (mixed or self.rule.same_state):
             fitting = [name for name, target in TARGETS.items() if not target.same_state]
             raise Problem(("target",), f"{self.target} is for V heads only. {suggest('', fitting)}")
@@ -92,6 +117,20 @@ class AgentSpec(Model):
         read = {self.source_of(name) for name in self.heads}
         return [name for name, head in self.heads.items() if head.target_network and name in read]
 
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        """The `low` and `high` of its distributions, if they are given."""
+        return next(iter(self._ranges), None)
+
+    @property
+    def needs_scaled_values(self) -> bool:
+        return self._ranges == {None}
+
+    @property
+    def _ranges(self) -> set[tuple[float, float] | None]:
+        given = (head.distribution for head in self.heads.values())
+        return {each.range for each in given if each and each.has_support}
+
     def heads_of(self, kind: str) -> list[str]:
         return [name for name, head in self.heads.items() if head.kind == kind]
 
@@ -107,7 +146,27 @@ class AgentSpec(Model):
         source = self.source_of(name)
         if self.heads[source].rule.same_state:  # it only mirrors the best value of a third head
             return self.source_of(source), False
-        return source, self.heads[name].rule.on_policy
+        return source, self.heads[name].rule.sampled_by == "any"
+
+    def chain(self, name: str, n_step: int) -> tuple[str, ...]:
+        """The head whose rule applies at each step of this head's return.
+
+        Where heads read each other, as in DQV-Max, their rules take turns. The return then has the
+        fixed point of the one-step rules. It stops short of any step that would move that.
+        """
+        head = self.heads[name]
+        if head.rule.same_state:
+            return (name,)
+        if not head.rule.sampled_by:  # errors are carried back, which only a head's own mean can be
+            carries = self.source_of(name) == name and not head.learns_distribution
+            return (name,) * (n_step if carries else 1)
+        chain = [name]
+        while len(chain) < n_step:
+            following, _ = self.continuation(chain[-1])
+            if not self.heads[following].rule.sampled_by:
+                break
+            chain.append(following)
+        return tuple(chain)
 
     def mixed_with(self, name: str) -> str:
         return self._pick(self.heads[name].mix_with, "q", ("heads", name, "mix_with"))
@@ -144,4 +203,25 @@ class AgentSpec(Model):
                     ("heads", source, "target_network"),
                     f"must be true: {head.base or head.target} reads this head's lagging copy.",
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_distributions(self) -> Self:
+        if len(self._ranges) > 1:
+            raise Problem(("heads",), "all distributions share one low and high. Make them equal.")
+        for name, head in self.heads.items():
+            source = self.source_of(name)
+            if head.learns_distribution and not self.heads[source].learns_distribution:
+                raise Problem(
+                    ("heads", name, "distribution"),
+                    f"cannot be learned from the head {source!r}, which knows only the mean "
+                    "return. Make that head categorical or quantile too, or use hl_gauss here.",
+                )
+            if head.is_mixed and head.distribution:
+                other = self.mixed_with(name)
+                if self.heads[other].distribution != head.distribution:
+                    raise Problem(
+                        ("heads", name, "distribution"),
+                        f"must equal that of the head {other!r}: w_mixed blends them atom by atom.",
+                    )
         return self

@@ -21,28 +21,34 @@ def return_equations(spec: AgentSpec, settings: Settings) -> list[str]:
     lines = []
     for name in spec.order:
         if _is_long(spec, settings, name):
-            reward, _, bootstrap = _target(spec, settings, name).partition("γ ")
+            target = _target(spec, settings, name)
             following, on_policy = spec.continuation(name)
             trace = f"c = {settings.trace:g}"
             if settings.n_step_cut and not on_policy:
                 trace += " if the next action is greedy, else 0"
-            lines.append(
-                f"G[{name}] = {reward}γ ((1 − c) {bootstrap} + c G'[{following}]),  {trace}"
-            )
+            if spec.heads[name].rule.sampled_by:
+                reward, _, bootstrap = target.partition("γ ")
+                target = f"{reward}γ ((1 − c) {bootstrap} + c G'[{following}])"
+            else:
+                own = "(s')" if spec.heads[name].kind == "v" else "(s', a')"
+                target += f" + γ c (G'[{name}] − {_read(spec, settings, name)}{own})"
+            lines.append(f"G[{name}] = {target},  {trace}")
     return lines
 
 
 def _is_long(spec: AgentSpec, settings: Settings, name: str) -> bool:
-    return settings.n_step > 1 and not spec.heads[name].rule.same_state
+    return len(spec.chain(name, settings.n_step)) > 1
 
 
 def _target(spec: AgentSpec, settings: Settings, name: str) -> str:
+    online = _symbol(spec, spec.source_of(name))
+    return spec.heads[name].rule.equation.format(read=_read(spec, settings, name), online=online)
+
+
+def _read(spec: AgentSpec, settings: Settings, name: str) -> str:
     source = spec.source_of(name)
-    online = _symbol(spec, source)
     lags = settings.target_network and source in spec.lagging
-    return spec.heads[name].rule.equation.format(
-        read=f"{online}⁻" if lags else online, online=online
-    )
+    return f"{_symbol(spec, source)}⁻" if lags else _symbol(spec, source)
 
 
 def _symbol(spec: AgentSpec, name: str) -> str:

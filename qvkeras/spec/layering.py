@@ -8,9 +8,15 @@ from qvkeras.spec.documents import MAX_DEPTH, Document, check_depth
 from qvkeras.spec.model import Location, fold, validate
 from qvkeras.spec.settings import Settings
 
-# Setting one key of a pair withdraws the other from earlier layers.
-_PAIRS = [("steps", "episodes"), ("tau", "period"), ("over", "decay"), ("n_step", "trace_lambda")]
-_ALTERNATIVE = dict(_PAIRS) | {second: first for first, second in _PAIRS}
+# Setting one key of a group withdraws the others from earlier layers.
+_ALTERNATIVES = [
+    {"steps", "episodes"},
+    {"tau", "period"},
+    {"over", "share", "decay"},
+    {"n_step", "trace_lambda"},
+]
+# Counts that a later layer gives are played in full.
+_LIMITS = {"share": {"every", "episodes", "confirm_episodes"}, "final_share": {"final_episodes"}}
 
 
 class Layer(NamedTuple):
@@ -27,7 +33,8 @@ def layer_settings(layers: Sequence[Layer]) -> Settings:
 
         return max(reversed(layers), key=reach).source
 
-    return validate(Settings, merge_layers(layers), blame).with_whole_trace()
+    settings = validate(Settings, merge_layers(layers), blame)
+    return settings.with_whole_trace().with_settled_schedules()
 
 
 def merge_layers(layers: Sequence[Layer]) -> Document:
@@ -80,7 +87,10 @@ def _leaves(values: Mapping[str, Any], prefix: str = "") -> list[tuple[str, Any]
 def _merge(base: Any, update: Any, group: str = "") -> Any:
     if not (isinstance(base, dict) and isinstance(update, dict)):
         return update
-    withdrawn = {_ALTERNATIVE.get(key) for key, value in update.items() if value is not None}
+    given = {key for key, value in update.items() if value is not None}
+    withdrawn = {key for keys in _ALTERNATIVES if keys & given for key in keys - given}
+    if group == "evaluation":
+        withdrawn = {limit for limit, counts in _LIMITS.items() if counts & given}
     if group == "optimizer" and "name" in update and _differ(update["name"], base.get("name")):
         withdrawn = set(base) - {"learning_rate"}  # one optimizer's arguments do not fit another
     kept = {key: value for key, value in base.items() if key not in withdrawn}

@@ -23,9 +23,9 @@ Reference = PathLike | Mapping[str, Any]
 _SINGULAR = {"agents": "agent", "presets": "preset", "studies": "study"}
 # Changing the key on the left withdraws the inherited fields that served its old value.
 _HEAD_DEPENDENTS = {
-    "target": ("base", "from", "mix_with", "form"),
-    "base": ("from",),
-    "type": ("aggregation",),
+    "target": ("base", "from", "mix_with", "form", "parameters"),
+    "base": ("from", "parameters"),
+    "type": ("aggregation", "penalty"),
 }
 
 
@@ -103,6 +103,8 @@ class Registry:
         if settings.replay.type == "none":
             settings = layer_settings([*self.preset(preset, without_replay=True), *later])
         _check_q_weight(spec, settings)
+        if spec.needs_scaled_values:  # its atoms lie in scaled values
+            return settings.model_copy(update={"scale_values": True})
         return settings
 
     def _chain(

@@ -29,6 +29,9 @@ class Schedule(Model):
     start: Number
     end: Number
     over: Positive | None = Field(None, description="Move in a straight line over this many units.")
+    share: Annotated[float, Field(gt=0, le=1), NUMERIC] | None = Field(
+        None, description="Move in a straight line over this share of the run's first budget."
+    )
     decay: Annotated[float, Field(gt=0, lt=1), NUMERIC] | None = Field(
         None, description="Multiply by this factor each unit."
     )
@@ -36,8 +39,10 @@ class Schedule(Model):
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
-        if (self.over is None) == (self.decay is None):
-            raise ValueError("a schedule needs either 'over' (linear) or 'decay' (exponential).")
+        if [self.over, self.share, self.decay].count(None) != 2:
+            raise ValueError(
+                "a schedule needs one of 'over' or 'share' (linear) and 'decay' (exponential)."
+            )
         if self.decay is not None and self.end > self.start:
             raise Problem(("end",), "cannot be above start in a decay. Use 'over' to rise.")
         return self
@@ -83,6 +88,7 @@ class Network(Model):
     shared_trunk: bool = Field(False, description="All heads train one trunk.")
     activation: Annotated[str, choice("relu", "leaky_relu", "elu", "gelu", "silu", "tanh")] = "relu"
     layer_norm: bool = False
+    noisy: bool = Field(False, description="Explore by learned noise on the Dense layers' weights.")
     initializer: Annotated[str, choice("glorot", "fan_in")] = "glorot"
     standardize: bool = Field(False, description="Scale inputs by their running mean and spread.")
     channels: Annotated[str, choice("auto", "first", "last")] = "auto"
@@ -98,6 +104,8 @@ class Network(Model):
                 ("hidden",),
                 f"makes {self.hidden_weights:,} weights: over {MAX_PARAMETERS:,}, the limit.",
             )
+        if self.noisy and self.type == "table":
+            raise Problem(("noisy",), "is for networks. A table explores by epsilon alone.")
         return self
 
 
@@ -158,6 +166,7 @@ class Exploration(Model):
     repeat: Annotated[float, Field(ge=0, lt=1), NUMERIC] = Field(
         0.0, description="The chance that a random action is held for one more step."
     )
+    repeat_share: Scheduled = Field(1.0, description="The share of episodes that hold actions.")
     temperature: Scheduled = 1.0
 
     @property
@@ -167,6 +176,7 @@ class Exploration(Model):
     @model_validator(mode="after")
     def _check_ranges(self) -> Self:
         _check_fraction(self.epsilon, "epsilon")
+        _check_fraction(self.repeat_share, "repeat_share")
         if extremes(self.temperature)[0] <= 0:
             raise Problem(("temperature",), "must be above 0.")
         return self
@@ -184,6 +194,12 @@ class Evaluation(Model):
         0, description="Further episodes for a model that may be the best so far."
     )
     final_episodes: Episodes = Field(100, description="Fresh episodes for the final score.")
+    share: Fraction | None = Field(
+        None, description="Choosing a model takes at most this share of training's steps."
+    )
+    final_share: Fraction | None = Field(
+        None, description="The final score takes at most this share of them, or 10 episodes."
+    )
     epsilon: Fraction = Field(0.0, description="The share of random actions in evaluation.")
     first_final_seed: Annotated[int, Field(ge=0, le=2**28), NUMERIC] = Field(
         0, description="The final score's episodes are seeded from here up."
@@ -233,6 +249,7 @@ class Settings(Model):
         False, description="Off-policy rules end a return before an action that was not greedy."
     )
     loss: Annotated[str, choice("squared", "half_squared", "huber")]
+    scale_values: bool = Field(False, description="Learn in units that are fitted to the rewards.")
     truncation: Annotated[str, choice("bootstrap", "terminal")] = "bootstrap"
     clip_rewards: bool = Field(False, description="Learn from rewards clipped to [-1, 1].")
     terminal_on_life_loss: bool = Field(False, description="Atari: learning sees a life as a game.")
@@ -296,6 +313,21 @@ class Settings(Model):
         if key in ("train_every", "replay.capacity") and self.replay.type == "rollout":
             return f"{key} has no effect when replay.type is rollout."
         return None
+
+    def with_settled_schedules(self) -> Self:
+        """Each share of the budget as a length, which a larger budget then leaves as it is."""
+        unit, budget = ("steps", self.steps) if self.steps else ("episodes", self.episodes or 0)
+
+        def settled(part: Any) -> Any:
+            if isinstance(part, Schedule) and part.share:
+                over = math.ceil(part.share * budget)
+                return part.model_copy(update={"share": None, "over": over, "unit": unit})
+            if isinstance(part, Model):
+                changes = {name: new for name, old in part if (new := settled(old)) != old}
+                return part.model_copy(update=changes)
+            return part
+
+        return settled(self)
 
     def with_whole_trace(self) -> Self:
         """Where only `trace_lambda` is given, returns are as long as it needs."""

@@ -18,6 +18,7 @@ from qvkeras.xla.direct_call import DirectCall
 
 class CompiledEngine(Engine):
     name = "compiled"
+    has_twin = True
     _side_by_side = 200  # these environments cost next to nothing to hold
 
     def __init__(

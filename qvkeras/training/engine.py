@@ -25,7 +25,8 @@ from qvkeras.xla.fusing import as_is, with_xla
 
 
 def blueprint_of(config: RunConfig) -> Blueprint:
-    return Blueprint(config.agent, config.settings.network, config.spaces, config.own_trunk)
+    network, scale_values = config.settings.network, config.settings.scale_values
+    return Blueprint(config.agent, network, config.spaces, config.own_trunk, scale_values)
 
 
 class Engine(ABC):
@@ -35,6 +36,7 @@ class Engine(ABC):
     """
 
     name: str
+    has_twin = False  # on which evaluation costs next to nothing
     tally: Tally
     failure: BaseException | None
     _block: int  # of the noise that is at hand

@@ -1,6 +1,7 @@
 """Where a run computes, and whether it fits there."""
 
 import contextlib
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,7 +49,9 @@ def too_large(config: RunConfig, room: str) -> InputError:
 
 
 def _check_replay_fits(config: RunConfig) -> None:
-    if bytes_needed(config.spaces, config.settings) > 0.9 * (free := _free_memory()):
+    settings = config.settings  # the system commits memory only as the replay fills
+    filled = min(1, (settings.steps or math.inf) / capacity(settings))
+    if filled * bytes_needed(config.spaces, settings) > 0.9 * (free := _free_memory()):
         raise too_large(config, f"{free / 1e9:,.1f} GB of memory is free")
 
 

@@ -32,21 +32,34 @@ class Episodes(NamedTuple):
     def join(cls, groups: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*groups, strict=True)))
 
+    def first(self, count: int) -> Self:
+        return type(self)(*(column[:count] for column in self))
+
     @property
     def mean(self) -> float:
         return float(self.returns.mean())
 
     @property
+    def steps(self) -> int:
+        return int(self.lengths.sum())
+
+    @property
     def standard_error(self) -> float:
-        return float(self.returns.std() / np.sqrt(len(self.returns)))
+        return standard_error(self.returns)
 
     def score(self) -> dict[str, Any]:
         return {
             "mean_return": self.mean,
             "std_return": float(self.returns.std()),
+            "standard_error": self.standard_error if len(self.returns) > 1 else None,
             "cut_episodes": int(self.cut.sum()),
             "returns": self.returns.tolist(),
         }
+
+
+def standard_error(values: np.ndarray) -> float:
+    """Of their mean. One value has none, and gives 0."""
+    return float(values.std() / np.sqrt(max(len(values) - 1, 1)))
 
 
 class Player(Protocol):

@@ -105,6 +105,7 @@ class Recorder:
             "device": self._engine.placement.device,
             **self._engine.counts._asdict(),
             **totals,
+            "evaluation_steps": trainer.rule.ledger.spent,
             "best": best if trainer.rule.best else None,
         }
         write_json(self._folder.summary_file, summary)

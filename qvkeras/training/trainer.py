@@ -1,7 +1,7 @@
 """The one loop: train, pause to evaluate, and report both as events."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from qvkeras.errors import RunFailed
 from qvkeras.networks.weights import Weights, flatten_weights, unflatten_weights
 from qvkeras.runs.checkpoint import State, group
+from qvkeras.training.allowance import Ledger
 from qvkeras.training.engine import Engine
 from qvkeras.training.events import Evaluated, Event, Notice, Progress, Row
 from qvkeras.training.selection import NEVER, RULES, Standing
@@ -45,7 +46,7 @@ class Trainer:
         while True:
             counts, (steps, episodes) = self.engine.counts, self._next_pause()
             if counts.steps >= steps or counts.episodes >= episodes:
-                yield from self._evaluate()
+                yield from self._evaluate(self.rule.look)
             elif (
                 counts.steps >= step_budget
                 or counts.episodes >= episode_budget
@@ -65,14 +66,12 @@ class Trainer:
                 f"Training ended at step {counts.steps:,}, before its first update. "
                 "Raise the budget, or lower warmup_steps."
             )
-        yield from self._evaluate()
-        if self.rule.best is None:
-            self.rule.keep_current(counts)
+        yield from self._evaluate(self.rule.last_look)
 
     def score(self, weights: Weights) -> dict[str, Any]:
         """The final score: the real environment, on seeds that played no part in any choice."""
         self.engine.play_with(weights)
-        return self.engine.real_player.play(self.config.settings.evaluation.final_seeds).score()
+        return self.rule.final_score().score()
 
     def state(self) -> State:
         """All but the Agent's variables."""
@@ -81,6 +80,7 @@ class Trainer:
             "counts": engine.counts._asdict(),
             "totals": asdict(self.totals),
             "standing": asdict(self.rule.standing),
+            "ledger": asdict(self.rule.ledger),
         }
         groups = {
             "tally": {"open": engine.tally.open},
@@ -96,6 +96,7 @@ class Trainer:
         self.engine.tally.open = np.array(arrays["tally/open"])
         self.engine.load_environment_state(group(arrays, "environment"))
         self.totals, self.rule.standing = Totals(**facts["totals"]), Standing(**facts["standing"])
+        self.rule.ledger = Ledger(**facts["ledger"] | {"cap": self.config.episode_cap})
         self.rule.best = unflatten_weights(group(arrays, "best")) or None
 
     def pick_up(self) -> Iterator[Notice]:
@@ -131,14 +132,15 @@ class Trainer:
         for row in finished:
             self.totals.train_return_total += row["return"]
             self.totals.last_episode = row
+            self.rule.ledger.longest = max(self.rule.ledger.longest, row["length"])
         compiling = engine.compile_seconds - compiled_before
         self.totals.compile_seconds += compiling
         self.totals.train_seconds += time.perf_counter() - started - compiling
         return Progress(engine.counts.steps, engine.counts.episodes, finished)
 
-    def _evaluate(self) -> Iterator[Event]:
+    def _evaluate(self, look: Callable[[Counts, Row | None], Row | None]) -> Iterator[Event]:
         engine, started = self.engine, time.perf_counter()
-        row = self.rule.look(engine.counts, self.totals.last_episode)
+        row = look(engine.counts, self.totals.last_episode)
         self.totals.evaluation_seconds += time.perf_counter() - started
         if engine.lends_its_env and engine.real_player.has_played:
             engine.real_player.has_played = False

@@ -29,11 +29,15 @@ class Block:
             }
         )
         self._apart = [index for index in weights if index not in self._packing.shapes]
-        self.trainable = [_variable_like(weights[index]) for index in self._apart]
+        self._stored = [_variable_like(weights[index]) for index in self._apart]
         if self._packing.size:
-            self.trainable.append(keras.Variable(tf.zeros(self._packing.size), name="packed"))
+            self._stored.append(keras.Variable(tf.zeros(self._packing.size), name="packed"))
         self.state = [_variable_like(v) for v in model.non_trainable_variables]
         self.load(model)
+
+    @property
+    def trainable(self) -> list[keras.Variable]:
+        return self._stored
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -43,7 +47,7 @@ class Block:
         """Run the model. Given `penalties`, run it in training mode and add its own losses."""
         training = penalties is not None
         outputs, new_state, losses = self.model.stateless_call(
-            self._unpacked(), self._state(), inputs, training=training, return_losses=True
+            self._in_use(), self._state(), inputs, training=training, return_losses=True
         )
         if penalties is not None:
             penalties += losses
@@ -58,7 +62,7 @@ class Block:
         if self._packing.size:
             values.append(self._packing.pack(weights))
         values += [variable.numpy() for variable in model.non_trainable_variables]
-        for variable, value in zip(self.variables, values, strict=True):
+        for variable, value in zip(self._stored + self.state, values, strict=True):
             variable.assign(value)
 
     def weights(self) -> list[tf.Tensor]:
@@ -73,11 +77,14 @@ class Block:
             blend = tau is not None and own.dtype == "float32"
             own.assign(own + tau * (other - own) if blend else other)
 
+    def _in_use(self) -> list[tf.Tensor]:
+        return self._unpacked()
+
     def _state(self) -> list[tf.Tensor]:
         return [tf.convert_to_tensor(variable) for variable in self.state]
 
     def _unpacked(self) -> list[tf.Tensor]:
-        values = [tf.convert_to_tensor(variable) for variable in self.trainable]
+        values = [tf.convert_to_tensor(variable) for variable in self._stored]
         weights = self._packing.unpack(values.pop()) if self._packing.size else {}
         weights |= zip(self._apart, values, strict=True)
         return [weights[index] for index in sorted(weights)]
