@@ -17,8 +17,8 @@ STUDY = "study --agent dqn --env CartPole-v1 --steps 20000"
 INSTANT = ("--help", "agents list", "agents show dqv_max2")
 SLOWER = (
     f"{RUN} --steps 100",
-    f"{RUN} --steps 1200000",
-    f"{RUN} --set replay.capacity=500000",
+    f"{RUN} --steps 4000000",
+    f"{RUN} --set replay.capacity=4000000",
     "eval run",
     "export run",
     f"{STUDY} --seeds 4 --out few",
@@ -45,7 +45,8 @@ def checkpoint_seconds(transitions: int, folder: str) -> float:
     trainer.engine.begin()
     list(trainer.train())
     started = time.perf_counter()
-    checkpoint.save(Path(folder, "checkpoint.npz"), trainer, [0, 0])
+    agent, file = trainer.engine.agent, Path(folder, "checkpoint.npz")
+    checkpoint.save(file, trainer.state(), agent.variables, agent.store.rings(transitions))
     return time.perf_counter() - started
 
 

@@ -14,6 +14,7 @@ PEERS = {
     "sb3": [
         "torch==2.13.0",
         "stable-baselines3==2.9.*",
+        "sb3-contrib==2.9.*",
         "ale-py",
         "box2d",
         "minatar",

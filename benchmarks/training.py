@@ -15,7 +15,7 @@ from statistics import median
 
 import click
 from processes import HERE, peer_python, qvkeras, timed
-from workloads import AGENTS, GOALS, WIDE, Case, Work
+from workloads import AGENTS, GOALS, OWN_PAIRS, WIDE, Case, Work
 
 CONTESTANTS = HERE / "contestants"
 SOLVING_SEEDS = range(1, 11)
@@ -35,8 +35,12 @@ def our_step(case: Case) -> float:
     return float(finished.stdout.split()[-1])
 
 
-def step_microseconds(case: Case, rounds: int) -> tuple[float, float]:
-    times = [(peer_step(case.work, number), our_step(case)) for number in range(rounds)]
+def step_microseconds(name: str, rounds: int) -> tuple[float, float]:
+    if name in OWN_PAIRS:
+        times = [tuple(map(our_step, OWN_PAIRS[name])) for _ in range(rounds)]
+    else:
+        case = STEP_CASES[name]
+        times = [(peer_step(case.work, number), our_step(case)) for number in range(rounds)]
     theirs, ours = (1e6 * median(column) for column in zip(*times, strict=True))
     return theirs, ours
 
@@ -59,11 +63,13 @@ def thesis_seconds(rounds: int) -> tuple[float, float]:
 
 
 WHOLE_CASES = {"solve": solve_seconds, "thesis": thesis_seconds}
-GROUPS = {"goals": [*GOALS, *WHOLE_CASES], "wide": [*WIDE], "agents": [*AGENTS]}
+GROUPS = {"goals": [*GOALS, *OWN_PAIRS, *WHOLE_CASES], "wide": [*WIDE], "agents": [*AGENTS]}
 
 
 @click.command(help=__doc__)
-@click.argument("names", nargs=-1, type=click.Choice([*GROUPS, *STEP_CASES, *WHOLE_CASES]))
+@click.argument(
+    "names", nargs=-1, type=click.Choice([*GROUPS, *STEP_CASES, *OWN_PAIRS, *WHOLE_CASES])
+)
 @click.option("--rounds", default=3, show_default=True)
 def main(names: tuple[str, ...], rounds: int) -> None:
     print(f"{'case':16}{'peer':>12}{'ours':>12}{'ratio':>9}")
@@ -71,7 +77,7 @@ def main(names: tuple[str, ...], rounds: int) -> None:
         if case in WHOLE_CASES:
             (theirs, ours), unit = WHOLE_CASES[case](rounds), "s"
         else:
-            (theirs, ours), unit = step_microseconds(STEP_CASES[case], rounds), "us"
+            (theirs, ours), unit = step_microseconds(case, rounds), "us"
         times = "".join(f"{time:9.1f} {unit:2}" for time in (theirs, ours))
         print(f"{case:16}{times}{theirs / ours:8.2f}x", flush=True)
 

@@ -16,6 +16,8 @@ class Work(NamedTuple):
     capacity: int = 65_536
     rate: float = 1e-3
     epsilon: float = 0.1
+    copies: int = 1
+    quantiles: int = 0
     cores: int = 1
     peer: str = "sb3"
     peer_steps: int = 3000
@@ -30,22 +32,36 @@ class Case(NamedTuple):
     engine: str = "auto"
     preset: str | None = None  # in place of the settings that copy the peer's
     settings: tuple[tuple[str, object], ...] = ()
+    env_workers: int = 1
+    checked: bool = True
 
 
 PONG = Work("PongNoFrameskip-v4", (), 32, 4, 1, 10_000, 1e-4, 0.01, peer_steps=600)
 ATARI_RULES = (("clip_rewards", True), ("terminal_on_life_loss", True))
-DEFAULT_PRESET = Work(hidden=(64, 64), batch=32, n_step=3, capacity=50_000)
+DEFAULT_PRESET = Work(hidden=(64, 64), batch=64, train_every=4, n_step=3, capacity=400_000)
 TABLE = Work("FrozenLake-v1", hidden=(), batch=1)
 
 GOALS = {
     "compiled": Case(),
     "rejax": Case(Work(hidden=(64, 64), peer="jax_rejax", peer_steps=100_000)),
     "gymnasium": Case(steps=30_000, engine="gymnasium"),
+    "16-copies": Case(Work(copies=16, peer_steps=3200), engine="gymnasium"),
+    "qr-dqn": Case(Work(quantiles=51), 30_000, "qr_dqn"),
     "pong": Case(PONG, 1500, settings=ATARI_RULES),
     "pong-2-cores": Case(PONG._replace(cores=2), 1500, settings=ATARI_RULES),
     "two-heads": Case(agent="dqv_max2"),
 }
+SIMULATOR = Case(
+    Work("slow_simulator:SlowCartPole-v0", cores=2), 4000, "dqv_max2", preset="default"
+)
+EIGHT_COPIES = SIMULATOR._replace(settings=(("num_envs", 8),))
+# Against our own other case, which is the first of each pair.
+OWN_PAIRS = {
+    "2-workers": (EIGHT_COPIES, EIGHT_COPIES._replace(env_workers=2)),
+    "checks": (GOALS["gymnasium"]._replace(checked=False), GOALS["gymnasium"]),
+}
 WIDE = {
+    "200-quantiles": Case(Work(quantiles=200, peer_steps=1000), 10_000, "qr_dqn"),
     "default-preset": Case(DEFAULT_PRESET, agent="dqv_max2", preset="default"),
     "layer-norm": Case(settings=(("network.layer_norm", True),)),
     "256x256": Case(Work(hidden=(256, 256), batch=128, peer_steps=1500), 10_000),

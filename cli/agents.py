@@ -61,10 +61,10 @@ def show(
     """Print each head's update as an equation, with the return that its preset gives it."""
     from qvkeras.spec.equations import equations, return_equations
     from qvkeras.spec.layering import Layer
-    from qvkeras.spec.registry import Registry
+    from qvkeras.spec.registry import Registry, with_head_settings
 
     registry = Registry(registry_folders)
-    spec = registry.agent(agent)
+    spec, settings = with_head_settings(registry.agent(agent), settings)
     preset = preset or spec.preset or "default"
     resolved = registry.settings(spec, preset, [Layer("settings", settings)])
     if as_json:
@@ -73,9 +73,14 @@ def show(
     lines = [": ".join(filter(None, [spec.name, spec.description])), ""]
     for name, equation in zip(spec.order, equations(spec, resolved), strict=True):
         head = spec.heads[name]
-        label = (
-            f"{name} (dueling, {head.aggregation or 'mean'})" if head.type == "dueling" else name
-        )
+        traits = ["dueling", head.aggregation or "mean"] if head.type == "dueling" else []
+        if head.distribution:
+            traits += [head.distribution.type, f"{head.distribution.atoms} atoms"]
+        label = f"{name} ({', '.join(traits)})" if traits else name
+        for key, value in (head.rule.parameters | head.parameters).items():
+            equation += f", {key} {value:g}"
+        if head.penalty:
+            equation += f", penalty {head.penalty:g}"
         if head.learning_rate_factor != 1:
             equation += f", at {head.learning_rate_factor:g} times the learning rate"
         lines.append(f"  {label}:  {equation}")

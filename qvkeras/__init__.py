@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from qvkeras.exports.policy import Policy, load
     from qvkeras.launch import Run, resume, train
     from qvkeras.reports.report import report
+    from qvkeras.rules.target import target
     from qvkeras.study.runner import run_study
     from qvkeras.study.tune import tune
     from qvkeras.training.events import Evaluated, Notice, Progress, Started
@@ -34,6 +35,7 @@ __all__ = [
     "report",
     "resume",
     "run_study",
+    "target",
     "train",
     "tune",
 ]
@@ -44,6 +46,7 @@ _HOMES = {
     "exports.policy": ["Policy", "load"],
     "launch": ["Run", "resume", "train"],
     "reports.report": ["report"],
+    "rules.target": ["target"],
     "study.runner": ["run_study"],
     "study.tune": ["tune"],
     "training.events": ["Evaluated", "Notice", "Progress", "Started"],

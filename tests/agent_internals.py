@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from qvkeras.agent.agent import Agent
+from qvkeras.agent.clock import Clock
 from qvkeras.agent.heads import Heads
 from qvkeras.envs.spaces import VECTOR
 from qvkeras.experience.store import Transition
@@ -55,7 +56,7 @@ def targets(agent, head, length):
     """The head's target for each slot of a full store."""
     slots = tf.range(agent.store.capacity, dtype=tf.int64)
     trajectories = agent.store.trajectories(slots, length, agent.clock.steps)
-    return agent.learner.targets.of(head, trajectories).numpy()
+    return agent.learner.targets.of(head, trajectories).mean.numpy()
 
 
 def learn(agent, *, shares=None, jit_compile=False):
@@ -84,18 +85,21 @@ def sampling_weights(agent):
 
 
 def outputs(agent, head, states):
-    return agent.heads.outputs(head.rstrip("-"), _parts(states), lagging=head.endswith("-")).numpy()
+    lagging = head.endswith("-")
+    return agent.heads.estimates(head.rstrip("-"), _parts(states), lagging=lagging).numpy()
 
 
 def acting_values(config, weights, parts):
     """Q as training would compute it from these stored weights."""
     models = blueprint_of(config).build(0)
     models.set_weights(weights)
-    heads, scaling = Heads(models, config.spaces, [], True, as_is), iter(weights.get("encoder", []))
+    heads = Heads(models, blueprint_of(config), config.settings, Clock(config.settings), as_is)
+    scaling = iter(weights.get("encoder", []))
     for part, pair in heads.encoder.variables.items():
         centre, square = np.float64([next(scaling), next(scaling)])
         pair.assign([centre, square if part == VECTOR else centre + square**0.5])
-    return heads.outputs(config.agent.actor, parts).numpy()
+    scale, shift = (number.item() for number in weights.get("units", np.array([1.0, 0.0])))
+    return shift + scale * heads.q(config.agent.actor, parts).q.numpy()
 
 
 def weights_of(agent):

@@ -4,6 +4,7 @@ import json
 import sys
 import time
 
+from qvkeras.envs.boundary import CheckedEnv, Result
 from qvkeras.runs.config import plan_run
 from qvkeras.xla.process import start_tensorflow_for
 
@@ -11,6 +12,7 @@ work = json.loads(sys.argv[1])
 like_the_peer = {
     "extends": None,
     "steps": work["steps"],
+    "num_envs": work["copies"],
     "gamma": 0.99,
     "q_weight": 0.5,
     "batch_size": work["batch"],
@@ -26,11 +28,12 @@ like_the_peer = {
     "exploration": {"epsilon": work["epsilon"]},
     "evaluation": {"every": 0, "episodes": 1},
 }
+atoms = {"heads.q.distribution.atoms": work["quantiles"]} if work["quantiles"] else {}
 config = plan_run(
     work["agent"],
     work["env"],
     preset=work["preset"] or like_the_peer,
-    settings={"steps": work["steps"], "evaluation.every": 0, **dict(work["settings"])},
+    settings={"steps": work["steps"], "evaluation.every": 0, **atoms, **dict(work["settings"])},
     engine=work["engine"],
 )
 start_tensorflow_for(large_images=config.spaces.has_large_images, large=config.is_large)
@@ -38,10 +41,20 @@ start_tensorflow_for(large_images=config.spaces.has_large_images, large=config.i
 from qvkeras.training.engines import make_engine  # noqa: E402
 from qvkeras.training.trainer import Trainer  # noqa: E402
 
-engine = make_engine(config)
+
+def trusting_step(copy: CheckedEnv, action: int) -> Result:
+    """What the boundary would have to do for a flat Box, if it checked nothing."""
+    copy._leaves[0][1][...], reward, terminated, truncated, _ = copy.env.step(action)
+    return Result(reward, terminated, terminated or truncated)
+
+
+if not work["checked"]:
+    CheckedEnv.step = trusting_step
+engine = make_engine(config, env_workers=work["env_workers"])
 engine.begin()
 first = None  # the time and step at which the first fifth, with the compiling, was over
 for _ in Trainer(engine).train():
     if first is None and engine.counts.steps >= work["steps"] / 5:
         first = time.perf_counter(), engine.counts.steps
 print((time.perf_counter() - first[0]) / (work["steps"] - first[1]))
+engine.close()

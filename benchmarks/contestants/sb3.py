@@ -7,8 +7,9 @@ import time
 import ale_py  # noqa: F401 - registers the games
 import gymnasium as gym
 import torch
+from sb3_contrib import QRDQN
 from stable_baselines3 import DQN
-from stable_baselines3.common.env_util import make_atari_env
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack
 from torch import nn
@@ -39,7 +40,11 @@ elif "MinAtar" in env:
 
     minatar.gym.register_envs()
     network["features_extractor_class"] = SmallCnn
-model = DQN(
+if work["copies"] > 1:
+    env = make_vec_env(env, work["copies"])
+if work["quantiles"]:
+    network["n_quantiles"] = work["quantiles"]
+model = (QRDQN if work["quantiles"] else DQN)(
     policy,
     env,
     learning_rate=work["rate"],
@@ -47,6 +52,8 @@ model = DQN(
     learning_starts=work["batch"],
     batch_size=work["batch"],
     train_freq=work["train_every"],
+    gradient_steps=work["copies"],
+    max_grad_norm=10,
     n_steps=work["n_step"],
     target_update_interval=1000,
     exploration_initial_eps=work["epsilon"],

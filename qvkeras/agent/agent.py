@@ -116,7 +116,7 @@ class Agent:
     def variables(self) -> dict[str, tf.Variable]:
         """The whole state, but for the rings of the store."""
         parts = {
-            "clock": {"counts": self.clock.counts},
+            "clock": self.clock.variables,
             "networks": self.heads.variables,
             "store": self.store.variables,
             "actor": self.actor.variables,

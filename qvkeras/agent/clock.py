@@ -34,10 +34,16 @@ class Numbers(NamedTuple):
         )
 
 
+_EXPLORES = [int(name in ("exploration", "repeat_share")) for name in Numbers._fields]
+
+
 class Clock:
     def __init__(self, settings: Settings) -> None:
         self.counts = tf.Variable([0, 0], dtype=tf.int64)
         self._schedules = tf.Variable(_table(settings))
+        self.variables = {"counts": self.counts}
+        if settings.exploration.waits and settings.scale_values:
+            self.variables["waited"] = tf.Variable([0, 0], dtype=tf.int64)
 
     def load(self, settings: Settings) -> None:
         self._schedules.assign(_table(settings))
@@ -55,6 +61,11 @@ class Clock:
     def tick(self, ended: tf.Tensor) -> None:
         self.counts.assign_add([1, tf.cast(ended, tf.int64)])
 
+    def delay_exploration(self, waiting: tf.Tensor) -> None:
+        """While there is nothing to exploit, its schedules stay at their start."""
+        if (waited := self.variables.get("waited")) is not None:
+            waited.assign(tf.where(waiting, self.counts, waited))
+
     @property
     def settling(self) -> tf.Tensor:
         """The learning rate, as a share of its highest."""
@@ -64,7 +75,10 @@ class Clock:
     @property
     def numbers(self) -> Numbers:
         start, slope, log_decay, low, high, by_episode = tf.unstack(self._schedules)
-        time = tf.cast(tf.where(by_episode > 0, self.episodes, self.steps), tf.float32)
+        steps, episodes = self.steps, self.episodes
+        if (waited := self.variables.get("waited")) is not None:
+            steps, episodes = steps - waited[0] * _EXPLORES, episodes - waited[1] * _EXPLORES
+        time = tf.cast(tf.where(by_episode > 0, episodes, steps), tf.float32)
         values = (start + slope * time) * tf.exp(log_decay * time)
         return Numbers(*tf.unstack(tf.clip_by_value(values, low, high)))
 

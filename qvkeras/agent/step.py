@@ -38,6 +38,7 @@ class Reader(NamedTuple):
 
     heads: Heads
     source: str
+    reads: str
     policy: Policy
     means_only: bool
     origin: tf.Tensor | float = 0.0  # the scaled value that the rule sees as 0
@@ -46,7 +47,7 @@ class Reader(NamedTuple):
 class StoredStep:
     def __init__(self, transitions: Transitions, reader: Reader) -> None:
         self._start, reward, self.discount, self._end = transitions
-        self._reader = reader
+        self._reader, self.has_distributions = reader, not reader.means_only
         self.reward = reward - (1 - self.discount) * reader.origin
         self.action = self._start.spread(self._start.action)
         self.next_action = self._end.spread(self._end.action)
@@ -70,13 +71,17 @@ class StoredStep:
         return self._end.spread(self._reader.policy(self._end.observation))
 
     def _v(self, states: States) -> Value:
-        return self._values(states, True, mask=None).at(tf.zeros_like(self.action))
+        return self._values("v", states, True, mask=None).at(tf.zeros_like(self.action))
 
     def _q(self, states: States, lagging: bool) -> ActionValues:
-        return self._values(states, lagging, states.spread(states.observation.get(MASK)))
+        return self._values("q", states, lagging, states.spread(states.observation.get(MASK)))
 
-    def _values(self, states: States, lagging: bool, mask: tf.Tensor | None) -> ActionValues:
-        heads, source, _, means_only, origin = self._reader
+    def _values(
+        self, reads: str, states: States, lagging: bool, mask: tf.Tensor | None
+    ) -> ActionValues:
+        heads, source, source_kind, _, means_only, origin = self._reader
+        if reads != source_kind:
+            raise TypeError(f'it asks for {reads.upper()}. Register it with reads="{reads}".')
         kind = heads.kinds[source]
         estimates = heads.estimates(source, states.observation, lagging=lagging)
         if means_only:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from qvkeras.agent.clock import Clock
 from qvkeras.agent.heads import Heads
+from qvkeras.agent.own_rules import apply_rule
 from qvkeras.agent.step import Policy, Reader, States, StoredStep, Transitions
 from qvkeras.envs.spaces import Observation
 from qvkeras.experience.store import Store, Trajectories
@@ -82,11 +83,12 @@ class Targets:
 
     def _apply(self, name: str, step: StoredStep) -> Value:
         head = self._spec.heads[name]
-        return head.rule.compute(step, **head.parameters)
+        return apply_rule(head.rule, step, head.parameters, step.has_distributions)
 
     def _reader(self, name: str, learner: str) -> Reader:
         means_only = self._heads.kinds[learner].learns_from_means
-        return Reader(self._heads, self._spec.source_of(name), self._policy, means_only)
+        source, reads = self._spec.source_of(name), self._spec.heads[name].rule.reads
+        return Reader(self._heads, source, reads, self._policy, means_only)
 
     def _path(self, trajectories: Trajectories, chain: tuple[str, ...]) -> Path:
         steps = Trajectories(*(column[:, : len(chain)] for column in trajectories))

@@ -90,6 +90,7 @@ class RunningScale(FixedScale):
         shift = tf.where(is_settled, shift, constant)
         scale = tf.sqrt(tf.maximum(square, (peak / LARGEST_REWARD) ** 2))
         self._state.assign([shift, scale, peak, mean_r, mean_u, var_r, var_u, covariance])
+        self._clock.delay_exploration(scale == 0)
 
     def follow(self, errors: tf.Tensor) -> None:
         _, scale, _, _, mean_u, *_ = tf.unstack(self._state)

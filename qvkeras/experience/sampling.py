@@ -14,7 +14,7 @@ class Sampler:
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
-        self.noise_size = settings.batch_size if settings.replay.remembers else 1
+        self.noise_size = 1 if settings.replay.type == "rollout" else settings.batch_size
         self.priorities = None
         if settings.replay.type == "prioritized":
             self.priorities = Priorities(store.capacity, settings.replay.alpha, settings.batch_size)

@@ -1,64 +1,10 @@
-"""The update rules: what a head predicts, and the target that this is moved toward.
+"""The built-in targets: what a head's prediction is moved toward.
 
 A transition is (s, a, r, s'). `discount` is γ, or 0 where s' is terminal. No gradient flows
-through a target. Each is written for one step, and `returns` makes longer ones of it. Specs, the
-JSON Schema and `agents show` all read `TARGETS`, so this file imports no TensorFlow.
+through a target. Each is written for one step, and `returns` makes longer ones of it.
 """
 
-import inspect
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Protocol
-
-Tensor = Any
-Value = Any  # a tensor, or a distribution that is shifted and scaled as one is: see `values`
-ActionValues = Any  # Q(s, ·) under a mask: see `values`
-
-
-class Step(Protocol):
-    """A batch of transitions, and the values that the head being read gives them.
-
-    Values come from that head's lagging copy if it has one.
-    """
-
-    action: Tensor
-    reward: Tensor
-    discount: Tensor
-    next_action: Tensor
-
-    def q(self) -> ActionValues: ...
-    def next_q(self) -> ActionValues: ...
-    def next_online_q(self) -> ActionValues: ...
-    def v(self) -> Value: ...
-    def next_v(self) -> Value: ...
-    def next_policy(self) -> Tensor: ...
-
-
-class Target(NamedTuple):
-    compute: Callable[..., Value]  # of a `Step`, and of its parameters by keyword
-    equation: str  # {read} is the head it reads, as its copy if any; {online} is never the copy
-    reads: Literal["q", "v"] = "q"
-    # The target is r + γ B, and the return after this next action is a sample of B.
-    sampled_by: Literal["greedy", "any"] | None = None
-    same_state: bool = False  # it takes no step, and so suits only V heads
-    needs_copy: bool = False
-    needs_next_action: bool = False
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """With their defaults."""
-        _, *rest = inspect.signature(self.compute).parameters.values()
-        return {parameter.name: parameter.default for parameter in rest}
-
-
-TARGETS: dict[str, Target] = {}
-
-
-def target(equation: str, **traits: Any) -> Callable[[Callable[..., Value]], Any]:
-    def register(compute: Callable[..., Value]) -> Any:
-        TARGETS[compute.__name__] = Target(compute, equation, **traits)
-        return compute
-
-    return register
+from qvkeras.rules.target import ActionValues, Step, Value, target
 
 
 @target("r + γ max {read}(s', ·)", sampled_by="greedy")

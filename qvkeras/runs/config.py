@@ -1,9 +1,11 @@
 """A run's fully resolved request, as `config.json` stores it. Never imports TensorFlow."""
 
+import math
 from collections.abc import Mapping
 from importlib import metadata
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field
 
 from qvkeras.envs import minatar
@@ -18,7 +20,7 @@ from qvkeras.runs.seeds import MAX_SEED
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.layering import Layer
 from qvkeras.spec.model import NUMERIC, Model, Number, choice, fold, validate
-from qvkeras.spec.registry import Reference, Registry
+from qvkeras.spec.registry import Reference, Registry, with_head_settings
 from qvkeras.spec.settings import AUTO, Settings
 
 FORMAT_VERSION = 1
@@ -83,11 +85,12 @@ def plan_run(
         raise InputError("Give the budget as either steps or episodes, not both.")
     registry = registry or Registry()
     spec = agent if isinstance(agent, AgentSpec) else registry.agent(agent)
+    spec, settings = with_head_settings(spec, settings or {})
     reload_if_edited(env)
     source = EnvSource.of(env, env_args)
     # Raw memory is a vector, which the settings for images do not suit.
     frames = source.is_atari and source.args.get("obs_type") != "ram"
-    overrides = [Layer("settings", settings or {}), budget_layer(steps, episodes)]
+    overrides = [Layer("settings", settings), budget_layer(steps, episodes)]
     if source.label.startswith(minatar.PREFIX):  # 10×10×10 would be ambiguous
         overrides.insert(0, Layer("MinAtar", {"network.channels": "last"}))
     preset = preset or spec.preset or ("atari" if frames else "default")
@@ -96,7 +99,7 @@ def plan_run(
         spaces = describe(made, resolved, stacked_frames=frames)
         limit = time_limit(made)
         solved_at = made.spec.reward_threshold if made.spec else None
-    resolved = _with_settled_copies(resolved, limit)
+    resolved = _with_settled_copies(_with_fitting_replay(resolved, spaces), limit)
     if isinstance(stop_at, str):
         stop_at = _target(stop_at, source, solved_at)
     if stop_at is not None and not resolved.evaluation.every:
@@ -173,6 +176,17 @@ def _target(word: str, source: EnvSource, solved_at: float | None) -> float:
         return float(word)
     except ValueError:
         raise InputError(f"stop_at must be a number or 'solved', not {word[:50]!r}.") from None
+
+
+def _with_fitting_replay(settings: Settings, spaces: Spaces) -> Settings:
+    replay = settings.replay
+    if replay.gigabytes is None:
+        return settings
+    size = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in spaces.parts.values())
+    least = max(settings.batch_size, settings.n_step * settings.copies)
+    capacity = min(replay.capacity, max(least, int(replay.gigabytes * 1e9 / (2 * size))))
+    fitted = replay.model_copy(update={"capacity": capacity, "gigabytes": None})
+    return settings.model_copy(update={"replay": fitted})
 
 
 def _with_settled_copies(settings: Settings, time_limit: int | None) -> Settings:

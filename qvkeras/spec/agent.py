@@ -2,23 +2,28 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from qvkeras.errors import suggest
 from qvkeras.rules.predictions import OWN_VALUE, W_MIXED_FORMS, Prediction
-from qvkeras.rules.targets import TARGETS, Target
+from qvkeras.rules.target import NAME, TARGETS, W_MIXED, Target
 from qvkeras.spec.distribution import DistributionSpec
-from qvkeras.spec.model import NUMERIC, Location, Model, Name, Number, Problem, choice
+from qvkeras.spec.model import NUMERIC, Location, Model, Name, Number, Problem, choice, fold
 
 MAX_HEADS = 8
-W_MIXED = "w_mixed"
 
 HeadName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,31}$")]
+# Any name, since a stored spec must open without the plug-in that it was trained with.
+TargetName = Annotated[
+    str,
+    Field(pattern=f"^{NAME}$", examples=[*TARGETS, W_MIXED]),
+    BeforeValidator(lambda name: fold(name) if isinstance(name, str) else name),
+]
 
 
 class Head(Model):
     type: Annotated[str, choice("q", "v", "dueling")] = Field(description="What the head predicts.")
-    target: Annotated[str, choice(*TARGETS, W_MIXED)] = Field(description="What it learns from.")
+    target: TargetName = Field(description="What it learns from.")
     source: str | None = Field(None, alias="from", description="The head that the target reads.")
     parameters: dict[str, Number] = Field({}, description="The target's own numbers.")
     distribution: DistributionSpec | None = Field(None, description="Default: one number.")
@@ -32,7 +37,7 @@ class Head(Model):
     penalty: Annotated[float, Field(gt=0), NUMERIC] | None = Field(
         None, description="Dueling only: this times ½ (V² + Σ A²) is added to the loss."
     )
-    base: Annotated[str, choice(*TARGETS)] | None = Field(
+    base: TargetName | None = Field(
         None, description="w_mixed only: the target that the blend is moved toward."
     )
     mix_with: str | None = Field(None, description="w_mixed only: the Q head in the blend.")
@@ -79,17 +84,27 @@ class Head(Model):
                 raise Problem((field,), "belongs to dueling heads only. Remove it.")
         if self.penalty and self.distribution:
             raise Problem(("penalty",), "is on values, and a distribution's streams are not those.")
-        for name, value in self.parameters.items():
-            if name not in self.rule.parameters:
-                known = self.rule.parameters
-                hint = suggest(name, known) if known else "It has none."
-                raise Problem(("parameters", name), f"is not one of this target's. {hint}")
-            if name == "temperature" and value <= 0:
-                raise Problem(("parameters", name), "must be above 0.")
-        if self.kind == "q" and (mixed or self.rule.same_state):
-            fitting = [name for name, target in TARGETS.items() if not target.same_state]
-            raise Problem(("target",), f"{self.target} is for V heads only. {suggest('', fitting)}")
         return self
+
+    def check_rule(self, location: Location) -> None:
+        field, name = ("base", self.base) if self.base else ("target", self.target)
+        if name not in TARGETS:
+            known = suggest(name, [*TARGETS] if self.base else [*TARGETS, W_MIXED])
+            raise Problem(
+                (*location, field),
+                f"{name!r} is not known here. {known} A target of your own needs its --plugin.",
+            )
+        if self.kind == "q" and (self.is_mixed or self.rule.same_state):
+            fitting = [name for name, target in TARGETS.items() if not target.same_state]
+            raise Problem(
+                (*location, "target"), f"{self.target} is for V heads only. {suggest('', fitting)}"
+            )
+        for key, value in self.parameters.items():
+            if key not in (parameters := self.rule.parameters):
+                hint = suggest(key, parameters) if parameters else "It has none."
+                raise Problem((*location, "parameters", key), f"is not one of {name}'s. {hint}")
+            if self.rule.is_built_in and key == "temperature" and value <= 0:
+                raise Problem((*location, "parameters", key), "must be above 0.")
 
 
 class AgentSpec(Model):
@@ -194,6 +209,14 @@ class AgentSpec(Model):
         self._pick(self.act_with, "q", ("act_with",))
         if self.update_order is not None and sorted(self.update_order) != list(self.heads):
             raise Problem(("update_order",), f"must list each once: {', '.join(self.heads)}.")
+        if len(self._ranges) > 1:
+            raise Problem(("heads",), "all distributions share one low and high. Make them equal.")
+        return self
+
+    def check_rules(self) -> None:
+        """What training needs of a spec, and an export or a report does not."""
+        for name, head in self.heads.items():
+            head.check_rule(("heads", name))
         for name, head in self.heads.items():
             source = self.source_of(name)
             if head.is_mixed:
@@ -203,14 +226,6 @@ class AgentSpec(Model):
                     ("heads", source, "target_network"),
                     f"must be true: {head.base or head.target} reads this head's lagging copy.",
                 )
-        return self
-
-    @model_validator(mode="after")
-    def _check_distributions(self) -> Self:
-        if len(self._ranges) > 1:
-            raise Problem(("heads",), "all distributions share one low and high. Make them equal.")
-        for name, head in self.heads.items():
-            source = self.source_of(name)
             if head.learns_distribution and not self.heads[source].learns_distribution:
                 raise Problem(
                     ("heads", name, "distribution"),
@@ -224,4 +239,3 @@ class AgentSpec(Model):
                         ("heads", name, "distribution"),
                         f"must equal that of the head {other!r}: w_mixed blends them atom by atom.",
                     )
-        return self

@@ -42,7 +42,8 @@ def _is_long(spec: AgentSpec, settings: Settings, name: str) -> bool:
 
 def _target(spec: AgentSpec, settings: Settings, name: str) -> str:
     online = _symbol(spec, spec.source_of(name))
-    return spec.heads[name].rule.equation.format(read=_read(spec, settings, name), online=online)
+    equation = spec.heads[name].rule.equation  # a user's may hold other braces
+    return equation.replace("{read}", _read(spec, settings, name)).replace("{online}", online)
 
 
 def _read(spec: AgentSpec, settings: Settings, name: str) -> str:

@@ -15,8 +15,13 @@ _ALTERNATIVES = [
     {"over", "share", "decay"},
     {"n_step", "trace_lambda"},
 ]
-# Counts that a later layer gives are played in full.
-_LIMITS = {"share": {"every", "episodes", "confirm_episodes"}, "final_share": {"final_episodes"}}
+# What a later layer gives exactly is no longer subject to these limits, named with their group.
+_LIMITS = {
+    ("evaluation", "share"): {"every", "episodes", "confirm_episodes"},
+    ("evaluation", "final_share"): {"final_episodes"},
+    ("replay", "gigabytes"): {"capacity"},
+    ("", "least_updates"): {"train_every"},
+}
 
 
 class Layer(NamedTuple):
@@ -34,7 +39,7 @@ def layer_settings(layers: Sequence[Layer]) -> Settings:
         return max(reversed(layers), key=reach).source
 
     settings = validate(Settings, merge_layers(layers), blame)
-    return settings.with_whole_trace().with_settled_schedules()
+    return settings.with_whole_trace().fitted_to_budget()
 
 
 def merge_layers(layers: Sequence[Layer]) -> Document:
@@ -89,8 +94,9 @@ def _merge(base: Any, update: Any, group: str = "") -> Any:
         return update
     given = {key for key, value in update.items() if value is not None}
     withdrawn = {key for keys in _ALTERNATIVES if keys & given for key in keys - given}
-    if group == "evaluation":
-        withdrawn = {limit for limit, counts in _LIMITS.items() if counts & given}
+    withdrawn |= {
+        key for (owner, key), exact in _LIMITS.items() if owner == group and exact & given
+    }
     if group == "optimizer" and "name" in update and _differ(update["name"], base.get("name")):
         withdrawn = set(base) - {"learning_rate"}  # one optimizer's arguments do not fit another
     kept = {key: value for key, value in base.items() if key not in withdrawn}

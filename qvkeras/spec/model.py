@@ -25,6 +25,9 @@ class Problem(ValueError):
         super().__init__(message)
         self.location = location
 
+    def as_error(self, source: str) -> InputError:
+        return InputError(": ".join(filter(None, [source, _dotted(self.location), str(self)])))
+
 
 class Model(BaseModel):
     model_config = ConfigDict(
@@ -109,7 +112,7 @@ def validate(model: type[M], data: Any, source: str | Callable[[Location], str])
         else:
             message = f"{first['msg']}, not {_shown(first['input'])}."
         where = source if isinstance(source, str) else source(location)
-        raise InputError(": ".join(filter(None, [where, _dotted(location), message]))) from None
+        raise Problem(location, message).as_error(where) from None
 
 
 def _dotted(location: Sequence[str | int]) -> str:

@@ -9,8 +9,9 @@ from typing import Any
 from qvkeras.errors import InputError, suggest
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.documents import Document, check_depth, read_document
-from qvkeras.spec.layering import Layer, layer_settings, merge_layers
-from qvkeras.spec.model import fold, validate
+from qvkeras.spec.layering import Layer, layer_settings, merge_layers, nest
+from qvkeras.spec.model import Problem, fold, validate
+from qvkeras.spec.plugins import load_plugins
 from qvkeras.spec.settings import Settings, extremes
 
 MAX_EXTENDS = 8
@@ -79,7 +80,7 @@ class Registry:
                 raise InputError(f"{source}: settings: must be an object with keys.")
             merged = _extend_agent(merged, document)
         layers = [Layer(source, document.get("settings", {})) for source, document in chain]
-        spec = validate(AgentSpec, merged | {"settings": merge_layers(layers)}, chain[-1].source)
+        spec = _trainable(merged | {"settings": merge_layers(layers)}, chain[-1].source)
         _check_q_weight(spec, layer_settings([*self.preset("default"), *layers]))
         return spec
 
@@ -137,6 +138,33 @@ class Registry:
         return chain
 
 
+def with_head_settings(spec: AgentSpec, settings: Mapping[str, Any]) -> tuple[AgentSpec, Document]:
+    """The spec as changed by any keys under `heads`, and the settings without those."""
+    rest = nest(settings, "settings")
+    if (heads := rest.pop("heads", None)) is None:
+        return spec, rest
+    document = spec.model_dump(exclude_defaults=True)
+    for name in heads if isinstance(heads, dict) else ():
+        if name not in spec.heads:
+            hint = suggest(name, spec.heads)
+            raise InputError(f"settings: heads.{name}: {spec.name} has no such head. {hint}")
+    return _trainable(_extend_agent(document, {"heads": heads}), "settings"), rest
+
+
+def _trainable(document: Document, source: str) -> AgentSpec:
+    spec = validate(AgentSpec, document, source)
+    check_trainable(spec, source)
+    return spec
+
+
+def check_trainable(spec: AgentSpec, source: str) -> None:
+    load_plugins()
+    try:
+        spec.check_rules()
+    except Problem as problem:
+        raise problem.as_error(source) from None
+
+
 def _without(document: Mapping[str, Any], *keys: str) -> Document:
     return {key: value for key, value in document.items() if key not in keys}
 
@@ -155,10 +183,21 @@ def _extend_agent(parent: Document, child: Mapping[str, Any]) -> Document:
                 key for key in _HEAD_DEPENDENTS if change.get(key, old.get(key)) != old.get(key)
             ]
             stale = [field for key in changed for field in _HEAD_DEPENDENTS[key]]
-            heads[name] = _without(old, *stale) | change
+            heads[name] = _extend_head(_without(old, *stale), change)
         else:
             heads[name] = change
     return {**parent, **child, "heads": heads}
+
+
+def _extend_head(old: Document, change: Document) -> Document:
+    """`parameters` and `distribution` merge too, but for a distribution of another type."""
+    head = old | change
+    for key in ("parameters", "distribution"):
+        before, after = old.get(key), change.get(key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            is_same_type = after.get("type", before.get("type")) == before.get("type")
+            head[key] = before | after if is_same_type else after
+    return head
 
 
 def _check_q_weight(spec: AgentSpec, settings: Settings) -> None:

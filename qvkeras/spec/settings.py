@@ -30,7 +30,7 @@ class Schedule(Model):
     end: Number
     over: Positive | None = Field(None, description="Move in a straight line over this many units.")
     share: Annotated[float, Field(gt=0, le=1), NUMERIC] | None = Field(
-        None, description="Move in a straight line over this share of the run's first budget."
+        None, description="Or over this share of the run's first budget, if that is shorter."
     )
     decay: Annotated[float, Field(gt=0, lt=1), NUMERIC] | None = Field(
         None, description="Multiply by this factor each unit."
@@ -39,9 +39,9 @@ class Schedule(Model):
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
-        if [self.over, self.share, self.decay].count(None) != 2:
+        if bool(self.over or self.share) == bool(self.decay):
             raise ValueError(
-                "a schedule needs one of 'over' or 'share' (linear) and 'decay' (exponential)."
+                "a schedule needs either 'over' or 'share' (linear), or 'decay' (exponential)."
             )
         if self.decay is not None and self.end > self.start:
             raise Problem(("end",), "cannot be above start in a decay. Use 'over' to rise.")
@@ -128,6 +128,9 @@ class Optimizer(Model):
 class Replay(Model):
     type: Annotated[str, choice("uniform", "prioritized", "rollout", "none")] = "uniform"
     capacity: Positive = Field(description="In transitions.")
+    gigabytes: Annotated[float, Field(gt=0), NUMERIC] | None = Field(
+        None, description="The capacity is lowered until the observations fit in this."
+    )
     alpha: Fraction = Field(0.6, description="Prioritized: 0 samples evenly, 1 by the error.")
     beta: Scheduled = Field(0.5, description="Prioritized: 1 corrects the sampling bias fully.")
     rollout_steps: Annotated[int, Field(ge=1, le=4096), NUMERIC] = Field(
@@ -168,6 +171,7 @@ class Exploration(Model):
     )
     repeat_share: Scheduled = Field(1.0, description="The share of episodes that hold actions.")
     temperature: Scheduled = 1.0
+    waits: bool = Field(False, description="Its schedules start when the rewards first differ.")
 
     @property
     def level(self) -> float | Schedule:
@@ -240,6 +244,9 @@ class Settings(Model):
     q_weight: Scheduled = Field(description="The w of w_mixed.")
     batch_size: Annotated[int, Field(ge=1, le=4096), NUMERIC]
     train_every: Annotated[int, Field(ge=1, le=4096), NUMERIC] = Field(1, description="In steps.")
+    least_updates: Positive | None = Field(
+        None, description="train_every is lowered until the budget holds this many updates."
+    )
     warmup_steps: Count = Field(description="The first update waits for this many steps.")
     n_step: Annotated[int, Field(ge=1, le=MAX_RETURN_STEPS), NUMERIC] = Field(
         1, description="The most rewards in a return. Default: 1, or what trace_lambda needs."
@@ -314,20 +321,25 @@ class Settings(Model):
             return f"{key} has no effect when replay.type is rollout."
         return None
 
-    def with_settled_schedules(self) -> Self:
-        """Each share of the budget as a length, which a larger budget then leaves as it is."""
+    def fitted_to_budget(self) -> Self:
+        """With all that depends on the budget settled, so that a larger one later changes none."""
         unit, budget = ("steps", self.steps) if self.steps else ("episodes", self.episodes or 0)
 
         def settled(part: Any) -> Any:
             if isinstance(part, Schedule) and part.share:
                 over = math.ceil(part.share * budget)
+                if part.over and part.unit == unit:
+                    over = min(over, part.over)
                 return part.model_copy(update={"share": None, "over": over, "unit": unit})
             if isinstance(part, Model):
                 changes = {name: new for name, old in part if (new := settled(old)) != old}
                 return part.model_copy(update=changes)
             return part
 
-        return settled(self)
+        if not self.least_updates:
+            return settled(self)
+        period = max(1, min(self.train_every, budget // self.least_updates))
+        return settled(self).model_copy(update={"train_every": period, "least_updates": None})
 
     def with_whole_trace(self) -> Self:
         """Where only `trace_lambda` is given, returns are as long as it needs."""

@@ -44,8 +44,20 @@ def compiled(rule, n):
     return jax.jit(jax.vmap(partial(episode_targets, rule, n)))
 
 
+def distributional(x):
+    """The projection of each row's target, and its quantile loss with and without Huber's."""
+    projected = rlax.categorical_l2_project(x["atoms"], x["probabilities"], x["support"])
+    losses = [
+        rlax.quantile_regression_loss(x["quantiles"], x["levels"], x["atoms"], kappa)
+        for kappa in (0.0, 0.5)
+    ]
+    return jnp.append(projected, jnp.array(losses))
+
+
 def answer(case):
     arrays = {name: jnp.array(column) for name, column in case["episodes"].items()}
+    if case["rule"] == "distributional":
+        return jax.vmap(distributional)(arrays).tolist()
     return compiled(case["rule"], case["n"])(arrays).tolist()
 
 

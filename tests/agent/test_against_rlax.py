@@ -11,6 +11,9 @@ import pytest
 from agent_internals import Step, agent_with, outputs, targets
 from helpers import plan
 
+from qvkeras.rules.distributions import Support, project, quantile_loss
+from qvkeras.rules.values import Distribution
+
 PYTHON = os.environ.get("QVKERAS_RLAX_PYTHON")
 PEER = Path(__file__).with_name("rlax_peer.py")
 STARTED_IN = Path.cwd()  # each test moves to a scratch folder
@@ -100,20 +103,42 @@ def cases(settings, steps):
         yield question, ours[numbers % len(ours)], numbers >= 0, f"{rule} under {settings}"
 
 
-def test_every_kind_of_return_equals_rlaxs():
-    rng, asked = np.random.default_rng(0), []
-    for kind, (source, count) in itertools.product(RETURNS, SOURCES):
-        asked += cases(kind | source, list(random_steps(rng, count)))
-    Path("cases.json").write_text(json.dumps([question for question, *_ in asked]))
-
+def ask(questions):
+    Path("cases.json").write_text(json.dumps(questions))
     done = subprocess.run(
         [STARTED_IN / PYTHON, "-I", PEER, "cases.json", "answers.json"],
         capture_output=True,
         text=True,
         timeout=240,
     )
-
     assert done.returncode == 0, done.stderr[-3000:]
-    answers = json.loads(Path("answers.json").read_text())
+    return map(np.array, json.loads(Path("answers.json").read_text()))
+
+
+def test_every_kind_of_return_equals_rlaxs():
+    rng, asked = np.random.default_rng(0), []
+    for kind, (source, count) in itertools.product(RETURNS, SOURCES):
+        asked += cases(kind | source, list(random_steps(rng, count)))
+
+    answers = ask([question for question, *_ in asked])
+
     for (_, ours, real, label), theirs in zip(asked, answers, strict=True):
-        np.testing.assert_allclose(ours[real], np.array(theirs)[real], atol=1e-5, err_msg=label)
+        np.testing.assert_allclose(ours[real], theirs[real], atol=1e-5, err_msg=label)
+
+
+def test_the_projection_and_the_quantile_loss_equal_rlaxs():
+    rng, rows, questions, ours = np.random.default_rng(0), 40, [], []
+    atoms, quantiles = np.float32(8 * rng.normal(size=(rows, 9))), rng.normal(size=(rows, 7))
+    probabilities, levels = np.float32(rng.dirichlet([1] * 9, rows)), np.float32(rng.random(7))
+    even = Distribution(atoms, np.full_like(atoms, 1 / 9))
+    losses = [quantile_loss(np.float32(quantiles), levels, even, kappa) for kappa in (0, 0.5)]
+    for support in (Support(21, even=True).atoms, Support(21, even=False).atoms):
+        columns = {"atoms": atoms, "probabilities": probabilities, "quantiles": quantiles}
+        columns |= {"support": np.tile(support, (rows, 1)), "levels": np.tile(levels, (rows, 1))}
+        episodes = {name: column.tolist() for name, column in columns.items()}
+        questions.append({"rule": "distributional", "episodes": episodes})
+        ours.append(
+            np.column_stack([project(Distribution(atoms, probabilities), support), *losses])
+        )
+
+    np.testing.assert_allclose(ours, list(ask(questions)), atol=1e-5, rtol=1e-5)

@@ -90,6 +90,21 @@ CASES = [
 ]
 
 
+def test_rdq_adds_its_penalty_on_both_streams():
+    agent = make_agent({"extends": "rdq", "heads": {"q": {"penalty": 0.2}}})
+    nets = weights_of(agent)
+
+    def objective(own):
+        hidden = np.tanh(S @ own[0] + own[1])
+        streams = np.hstack([hidden @ own[2] + own[3], hidden @ own[4] + own[5]])
+        errors = dueling("sum")["q"](own, nets)
+        return np.mean(errors**2 / 2 + 0.2 * (streams**2).sum(axis=1) / 2)
+
+    learn(agent)
+
+    assert_close({"q": weights_of(agent)["q"]}, {"q": descend(nets["q"], objective)}, atol=2e-6)
+
+
 def make_agent(spec, **settings):
     return agent_with(plan(spec, "MountainCar-v0", SETTINGS | settings), STEPS)
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qvkeras.errors import InputError
-from qvkeras.rules.targets import TARGETS
+from qvkeras.rules.target import TARGETS
 from qvkeras.spec.equations import equations, return_equations
 from qvkeras.spec.layering import Layer
 from qvkeras.spec.registry import BUILT_IN, Registry

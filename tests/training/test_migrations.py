@@ -11,9 +11,6 @@ from qvkeras.runs.folder import RunFolder, read_columns
 
 STORED = TESTS / "fixtures/runs_format_1"
 QUICK_RUNS, SLOW_RUNS = ("priorities", "table"), ("online", "masked", "composite", "frames")
-OTHER_NOISE = pytest.mark.xfail(
-    strict=True, reason="without replay, Sampler.noise_size is 1 where 0.2.0 had batch_size"
-)
 
 
 @pytest.fixture(
@@ -48,10 +45,7 @@ def test_a_stored_run_opens_whole(stored):
         np.testing.assert_equal(ours, theirs)
 
 
-def test_a_stored_run_goes_on_as_it_did(stored, request):
-    if stored.name in ("table", "online"):
-        request.applymarker(OTHER_NOISE)
-
+def test_a_stored_run_goes_on_as_it_did(stored):
     folder = resumed(stored, 160)
 
     # The evaluation at 131 came after the checkpoint, since a longer run would not have made it.

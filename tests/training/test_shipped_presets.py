@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from helpers import predict, started, train_until
+from helpers import last_weights, predict, started, train_until
 
 from qvkeras.spec.registry import Registry
 
@@ -49,12 +49,20 @@ def pengs(settings):
     return Values([2 * step, step, 0])
 
 
+def munchausen(_):
+    """The best action is valued as by DQN. The other loses α times the floor: 0.9 of the scale."""
+    return Values([2, 1, 0])
+
+
 def qv2(_):
     """At w = 1, V takes a tenth of each of Q's steps, so V(s) = (Q(s, 0) + Q(s, 1)) / 10."""
     return Values([0.12, 0.1, 0], [0.124, 0.12, 0.1])
 
 
 FIXED_POINTS = {
+    **dict.fromkeys(["c51", "qr_dqn", "rainbow", "rdq"], optimal),
+    "munchausen_dqn": munchausen,
+    "distributional_dqv_max2": dqv_max2,
     **dict.fromkeys(["dqn", "double_dqn", "dueling_dqn", "bc_dqv_max", "q_learning"], optimal),
     **dict.fromkeys(["sarsa", "expected_sarsa", "tabular_sarsa"], on_policy),
     **dict.fromkeys(["dqv", "dqv2", "dueling_dqv", "qv"], on_policy),
@@ -89,6 +97,8 @@ def test_fixed_point(agent, preset):
 
     outputs = mean_outputs(engine, range(4000, 7001, 200))
 
+    if agent == "munchausen_dqn":
+        outputs["q_values"][:, 0] += 0.9 * last_weights(engine)["units"][0].item()
     np.testing.assert_allclose(outputs["q_values"], np.add.outer(expected.ahead, [0, 1]), atol=0.12)
     if "state_value" in outputs:
         np.testing.assert_allclose(outputs["state_value"], expected.v, atol=0.12)
@@ -102,6 +112,16 @@ def test_qv_max2_drifts_as_its_published_form_does():
     np.testing.assert_allclose(late["q_values"][1:], [[0.1, 1.1], [0, 1]], atol=1e-3)
     drift = late["state_value"][1] - early["state_value"][1]
     assert drift == pytest.approx(800 * 0.01 * 0.9, rel=0.01)  # visits × V's rate × the error
+
+
+@pytest.mark.slow
+def test_a_soft_rule_keeps_its_fixed_point_under_the_presets_longer_returns():
+    agent = {"heads": {"q": {"type": "q", "target": "mellowmax", "parameters": {"temperature": 1}}}}
+    engine = started(agent, "toy_envs:Wages-v0", RANDOM_PLAY | {"scale_values": False}, preset=None)
+    assert engine.config.settings.n_step > 1
+    step = np.log((1 + np.e) / 2)  # 0.62, where a return that followed the best action gives 1
+    q_values = mean_outputs(engine, range(4000, 7001, 200))["q_values"]
+    np.testing.assert_allclose(q_values, np.add.outer([2 * step, step, 0], [0, 1]), atol=0.05)
 
 
 def test_no_built_in_agent_is_left_out():
