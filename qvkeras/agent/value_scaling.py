@@ -4,17 +4,15 @@ Only the heads' parameterization changes. Under any shift and scale the fixed po
 so the task is never altered, whether or not its episodes end.
 """
 
-import os
-
 import tensorflow as tf
 
 from qvkeras.agent.clock import Clock
 from qvkeras.rules.distributions import HALF_RANGE
 from qvkeras.spec.settings import Settings
 
-LARGEST_REWARD = float(os.environ.get("PEAK", 10.0))  # once scaled
+LARGEST_REWARD = 10.0  # once scaled
 MEMORY = 3  # step n weighs n ** (MEMORY - 1) in the statistics
-SHIFT_RATE = float(os.environ.get("KAPPA", 0.003)) / 32  # for each transition that is learned from
+SHIFT_RATE = 1e-4  # for each transition that is learned from
 
 
 class FixedScale:
