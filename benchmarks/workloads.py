@@ -38,7 +38,7 @@ class Case(NamedTuple):
 
 PONG = Work("PongNoFrameskip-v4", (), 32, 4, 1, 10_000, 1e-4, 0.01, peer_steps=600)
 ATARI_RULES = (("clip_rewards", True), ("terminal_on_life_loss", True))
-DEFAULT_PRESET = Work(hidden=(64, 64), batch=64, train_every=4, n_step=3, capacity=400_000)
+DEFAULT_PRESET = Work(hidden=(64, 64), batch=64, train_every=4, capacity=400_000)
 TABLE = Work("FrozenLake-v1", hidden=(), batch=1)
 
 GOALS = {
@@ -62,7 +62,7 @@ OWN_PAIRS = {
 }
 WIDE = {
     "200-quantiles": Case(Work(quantiles=200, peer_steps=1000), 10_000, "qr_dqn"),
-    "default-preset": Case(DEFAULT_PRESET, agent="dqv_max2", preset="default"),
+    "default-preset": Case(DEFAULT_PRESET, 400_000, "dqv_max2", preset="default"),
     "layer-norm": Case(settings=(("network.layer_norm", True),)),
     "256x256": Case(Work(hidden=(256, 256), batch=128, peer_steps=1500), 10_000),
     "million": Case(Work(capacity=1_000_000), 1_250_000),
