@@ -130,5 +130,5 @@ class Actor:
             action, _ = draw(POLICIES[exploration.type](values, level), uniforms)
         strayed = tf.zeros_like(action)
         if self._settings.n_step_cut:
-            strayed = tf.cast(values.at(action) < values.max(), tf.int32)
+            strayed = tf.cast(tf.less(values.at(action), values.max()), tf.int32)
         return tf.stack(Choice(action, held, strayed), axis=1)
