@@ -23,6 +23,8 @@ class Bar:
             refresh_per_second=4,
             disable=not stderr.is_terminal,
         )
+        self._task: progress.TaskID | None = None
+        self._printed_at = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -38,8 +40,10 @@ class Bar:
         self._printed_at = time.monotonic()
 
     def show(self, done: int, line: str) -> None:
-        self._bar.update(self._task, completed=done, description=line)
-        if self._bar.disable and time.monotonic() - self._printed_at >= LINE_SECONDS:
+        if self._task is not None:
+            self._bar.update(self._task, completed=done, description=line)
+        has_no_bar = self._bar.disable or self._task is None
+        if has_no_bar and time.monotonic() - self._printed_at >= LINE_SECONDS:
             complain(line)
             self._printed_at = time.monotonic()
 

@@ -4,6 +4,7 @@ import codecs
 import io
 import json
 import logging
+import math
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -65,14 +66,31 @@ def print_fields(fields: Mapping[str, object]) -> None:
         click.echo(f"{click.style(name.ljust(width), bold=True)}  {visible(value)}")
 
 
+def describe_mean(mean: float, standard_error: float | None) -> str:
+    return f"{mean:.5g}" + ("" if standard_error is None else f" ± {standard_error:.3g}")
+
+
 def describe_score(score: Mapping[str, Any]) -> str:
     count = len(score["returns"])
-    text = f"{score['mean_return']:.5g} ± {score['std_return']:.3g} over {count} episode"
-    if count > 1:
-        text += "s"
+    if count == 1:
+        text = f"{score['mean_return']:.5g} in 1 episode"
+    else:
+        error = score["std_return"] / math.sqrt(count - 1)  # older scores hold only this
+        text = (
+            f"{describe_mean(score['mean_return'], error)} (standard error) over {count} episodes"
+        )
     if cut := score["cut_episodes"]:
         text += f" ({cut} did not end, and were cut at the step cap)"
     return text
+
+
+def describe_info(score: Mapping[str, Any]) -> dict[str, str]:
+    """A field for each of the user's own numbers."""
+    return {
+        f"  {name}": describe_mean(own["mean"], own["standard_error"])
+        + ("" if own["episodes"] == len(score["returns"]) else f" in {own['episodes']} of them")
+        for name, own in score.get("info", {}).items()
+    }
 
 
 class _Complaints(logging.Handler):

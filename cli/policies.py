@@ -13,6 +13,7 @@ import click
 
 from qvkeras.cli import options
 from qvkeras.cli.output import (
+    describe_info,
     describe_score,
     logging_to_stderr,
     print_fields,
@@ -30,8 +31,17 @@ MEGABYTE = 1024 * 1024
 
 @click.command("eval")
 @click.argument("policy", metavar="RUN_OR_MODEL", type=options.PATH)
-@click.option("--env", help="Default: the one it was trained on.")
+@click.option(
+    "--on",
+    default="test",
+    metavar="test|validation|training",
+    help="Which of the run's environments. Default: test.",
+)
+@click.option("--env", help="Another environment, or the one that an export names.")
 @options.env_args
+@options.wrappers_again
+@options.log_info
+@click.option("--trajectories", type=options.PATH, help="Write every step to this .csv file.")
 @click.option("--episodes", type=int, help="Default: as many as in the run's final score.")
 @click.option("--seed", type=int, help="Episode n is seeded with this plus n. Default: 0.")
 @click.option("--max-steps", type=int, help="Cut each episode here.")
@@ -50,8 +60,12 @@ def evaluate(policy: Path, as_json: bool, **request: Any) -> None:
     if as_json:
         print_json(score)
     else:
-        video = {"Video": request["video"]} if request["video"] else {}
-        print_fields({"Environment": score["env"], "Mean return": describe_score(score), **video})
+        files = {name.title(): request[name] for name in ("video", "trajectories") if request[name]}
+        title, envs = score["env"], evaluation.policy.card.envs
+        if len(envs) > 1 and not (request["env"] or request["env_args"]):
+            title += f" ({request['on']})"
+        fields = {"Environment": title, "Mean return": describe_score(score)}
+        print_fields(fields | describe_info(score) | files)
 
 
 @click.command()

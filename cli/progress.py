@@ -1,20 +1,20 @@
 """Live progress of a run."""
 
-import math
 from collections import deque
 from statistics import fmean
 
 from rich.progress import TimeRemainingColumn
 
 from qvkeras.cli.bar import Bar
-from qvkeras.training.events import Evaluated, Event, Notice, Progress, Started
+from qvkeras.cli.output import describe_mean
+from qvkeras.training.events import Evaluated, Event, Notice, Playing, Progress, Started
 
 
 class RunProgress(Bar):
     def __init__(self) -> None:
         super().__init__(TimeRemainingColumn())
         self._recent: deque[float] = deque(maxlen=20)
-        self._best = -math.inf
+        self._best, self._done, self._line = "", 0, ""
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -24,9 +24,12 @@ class RunProgress(Bar):
                 self._budget = getattr(settings, self._unit)
                 resumed = f", from step {steps:,}" if steps else ""
                 heading = f"Training {config.agent.name} on {config.env.id}, seed {config.seed}"
-                self.start(heading + resumed, getattr(event, self._unit), self._budget)
+                self._done = getattr(event, self._unit)
+                self.start(heading + resumed, self._done, self._budget)
+            case Playing():
+                self.show(self._done, f"{self._line}  {event}".strip())
             case Evaluated(row):
-                self._best = row["best_return"]
+                self._best = describe_mean(row["best_return"], row["best_standard_error"])
             case Notice(message):
                 self.say(message)
             case Progress():
@@ -34,10 +37,11 @@ class RunProgress(Bar):
 
     def _advance(self, event: Progress) -> None:
         self._recent.extend(row["return"] for row in event.finished)
-        done = getattr(event, self._unit)
-        parts = [f"{done:,}/{self._budget:,} {self._unit}"]
+        self._done = getattr(event, self._unit)
+        self._line = f"{self._done:,}/{self._budget:,} {self._unit}"
+        parts = [self._line]
         if self._recent:
             parts.append(f"return {fmean(self._recent):.4g}")
-        if self._best > -math.inf:
-            parts.append(f"best {self._best:.4g}")
-        self.show(done, "  ".join(parts))
+        if self._best:
+            parts.append(f"best {self._best}")
+        self.show(self._done, "  ".join(parts))

@@ -7,7 +7,14 @@ from typing import Any
 import click
 
 from qvkeras.cli import options
-from qvkeras.cli.output import complain, describe_score, print_fields, print_json, stdout_kept_clean
+from qvkeras.cli.output import (
+    complain,
+    describe_info,
+    describe_score,
+    print_fields,
+    print_json,
+    stdout_kept_clean,
+)
 
 export_to = click.option(
     "--export-to",
@@ -17,15 +24,17 @@ export_to = click.option(
 
 
 @click.command()
-@click.option("--agent", required=True, help="A name from `agents list`, or a JSON file.")
-@click.option("--env", required=True, help="A Gymnasium id, or my_module:MyEnv-v0.")
+@click.option(
+    "--agent", help="A name from `agents list`, or a JSON file. Optional with --init-from."
+)
+@click.option("--env", required=True, help=options.ENV_HELP)
 @options.preset
 @click.option("--seed", default=0, show_default=True, help="Decides every random number.")
 @options.steps
 @options.episodes
 @click.option("--stop-at", metavar="RETURN|solved", help="Stop once the best model clears this.")
 @options.settings
-@options.env_args
+@options.task
 @click.option("--engine", default="auto", metavar="auto|compiled|gymnasium", help="How to step.")
 @click.option("--device", default="auto", metavar="auto|cpu|gpu", help="Where to compute.")
 @options.env_workers
@@ -43,11 +52,13 @@ def run(
 ) -> None:
     """Train an agent, and export its best model."""
     from qvkeras.cli.progress import RunProgress
+    from qvkeras.exports.starting import find_start
     from qvkeras.launch import start
     from qvkeras.runs.config import plan_run
     from qvkeras.spec.registry import Registry
 
     with stdout_kept_clean(), RunProgress() as progress:
+        request["init_from"] = find_start(request["init_from"])
         config = plan_run(registry=Registry(registry_folders), **request)
         for reason in filter(None, map(config.settings.why_unused, request["settings"])):
             complain(f"Note: {reason}")
@@ -89,10 +100,28 @@ def _report(summary: dict[str, Any], as_json: bool) -> None:
         return
     best = summary["best"]
     trained = "{steps:,} steps, {episodes:,} episodes in {train_seconds:.1f} s, {engine} engine"
+    is_the_start = summary.get("start") and not best["step"]
+    kept = (
+        "the starting model: no later one beat it"
+        if is_the_start
+        else f"from step {best['step']:,}"
+    )
+    validated = (
+        "the validation environment" if "eval_env" in summary else "the training environment"
+    )
+    tested = "the test environment" if "test_env" in summary else f"new episodes of {validated}"
+    scores = {}
+    if start := summary.get("start"):
+        scores["Starting model"] = f"{describe_score(start)}, the same as in validation"
+    if validation := summary.get("validation"):
+        scores["Validation score"] = f"{describe_score(validation)} of {validated}, which chose it"
     print_fields(
         {
             "Trained": trained.format(**summary),
-            "Best model": f"{describe_score(best)}, from step {best['step']:,}",
+            "Best model": kept,
+            **scores,
+            "Test score": f"{describe_score(best)}, on {tested}",
+            **describe_info(best),
             "Run folder": _short(summary["run_dir"]),
             "SavedModel": _short(summary["saved_model"]),
         }

@@ -15,13 +15,19 @@ from qvkeras.spec.documents import Document, parse_assignments
 if TYPE_CHECKING:
     from qvkeras.study.plan import Plan
 
+# The key of an environment in a study file that each option stands for.
+_ENV_KEYS = {
+    "env_args": "args",
+    **{key: key for key in ("wrappers", "eval_env", "eval_env_args", "test_env", "test_env_args")},
+}
+
 
 @click.command()
 @click.argument("name", metavar="[NAME_OR_FILE]", required=False)
 @click.option("--agent", "agents", multiple=True, help="With no file: an agent. Repeat it.")
 @click.option("--env", "envs", multiple=True, help="With no file: an environment. Repeat it.")
 @click.option("--grid", multiple=True, metavar="KEY=A,B", help="With no file: values to try.")
-@options.env_args
+@options.task
 @click.option("--stop-at", metavar="RETURN|solved", help="With no file: end each run here.")
 @click.option(
     "--seeds", type=int, help="Seeds for each row, from 0 up. Default: the file's, or 10."
@@ -41,7 +47,6 @@ def study(
     agents: tuple[str, ...],
     envs: tuple[str, ...],
     grid: tuple[str, ...],
-    env_args: Document,
     stop_at: str | None,
     jobs: int | None,
     scheduler: str | None,
@@ -55,10 +60,11 @@ def study(
 
     NAME_OR_FILE is a JSON file, or a built-in such as thesis, comparative or defaults.
     """
-    if name is not None and (agents or envs or grid or env_args or stop_at):
+    task = {key: value for option, key in _ENV_KEYS.items() if (value := overrides.pop(option))}
+    if name is not None and (agents or envs or grid or task or stop_at):
         raise InputError(
-            "Give a study file, or --agent, --env, --grid, --env-arg and --stop-at: not both. "
-            "A file has keys for these."
+            "Give a study file, or --agent, --grid, --stop-at and the options for environments: "
+            "not both. A file has keys for these."
         )
     if not name and not (agents and envs):
         raise InputError("Name a study or its file, or give both --agent and --env.")
@@ -70,7 +76,7 @@ def study(
     from qvkeras.study.runner import carry_out
 
     with stdout_kept_clean():
-        request = name or _study_of(agents, envs, grid, env_args) | {"stop_at": stop_at}
+        request = name or _study_of(agents, envs, grid, task) | {"stop_at": stop_at}
         plan = plan_study(request, registry=Registry(registry_folders), **overrides)
     if dry_run:
         folder_for(plan.manifest.name, out)
@@ -96,13 +102,13 @@ def report(folders: tuple[Path, ...], as_json: bool, **choices: Any) -> None:
 
 
 def _study_of(
-    agents: tuple[str, ...], envs: tuple[str, ...], grid: tuple[str, ...], env_args: Document
+    agents: tuple[str, ...], envs: tuple[str, ...], grid: tuple[str, ...], task: Document
 ) -> Document:
     names = [*(Path(agent).stem for agent in agents), *(env.rpartition(":")[2] for env in envs)]
     return {
         "name": slug("-".join(names)),
         "agents": agents,
-        "envs": [{"id": env, "args": env_args} for env in envs],
+        "envs": [{"id": env, **task} for env in envs],
         "grid": {key: _listed(value) for key, value in parse_assignments(grid, "--grid").items()},
     }
 

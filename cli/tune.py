@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from qvkeras.cli import options
-from qvkeras.cli.output import complain, print_fields, print_json, stdout_kept_clean
+from qvkeras.cli.output import complain, describe_mean, print_fields, print_json, stdout_kept_clean
 
 if TYPE_CHECKING:
     from qvkeras.study.tune import Trial, Tuning
@@ -16,16 +16,21 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--agent", required=True, help="A name from `agents list`, or a JSON file.")
-@click.option("--env", required=True, help="A Gymnasium id, or my_module:MyEnv-v0.")
+@click.option("--env", required=True, help=options.ENV_HELP)
 @click.option("--trials", default=20, show_default=True, help="The total, earlier ones included.")
 @click.option("--seeds", default=4, show_default=True, help="Runs in each trial.")
 @click.option("--space", type=options.PATH, help="A JSON file of the settings to vary.")
-@click.option("--metric", default="final_score", show_default=True, help="What to improve.")
+@click.option(
+    "--metric",
+    default="final_score",
+    show_default=True,
+    help="What to improve, as measured in validation.",
+)
 @options.preset
 @options.steps
 @options.episodes
 @options.settings
-@options.env_args
+@options.task
 @options.jobs
 @options.scheduler
 @click.option("--out", type=options.PATH, help="The folder. Default: studies/tune-AGENT-ENV.")
@@ -38,7 +43,11 @@ def tune(registry_folders: tuple[Path, ...], as_json: bool, **request: Any) -> N
     from qvkeras.study.tune import tune as search
 
     def show(trial: "Trial") -> None:
-        outcome = f"failed. {trial.error}" if trial.score is None else f"{trial.score:.5g}"
+        outcome = (
+            f"failed. {trial.error}"
+            if trial.score is None
+            else describe_mean(trial.score, trial.standard_error)
+        )
         place = f"Trial {trial.number}/{request['trials']}"
         complain(f"{place}: {outcome}  ({describe_values(trial.settings)})")
         if trial.number == request["trials"]:
@@ -68,9 +77,11 @@ def tune(registry_folders: tuple[Path, ...], as_json: bool, **request: Any) -> N
 
 
 def _describe_check(check: dict[str, Any]) -> str:
-    tuned, start, p = (
-        "n/a" if check[key] is None else f"{check[key]:.4g}" for key in ("tuned", "start", "p")
+    tuned, start = (
+        "n/a" if check[key] is None else describe_mean(check[key], check[f"{key}_standard_error"])
+        for key in ("tuned", "start")
     )
+    p = "n/a" if check["p"] is None else f"{check['p']:.4g}"
     text = (
         f"{check['metric']} {tuned} tuned, {start} at the start ({check['seeds']} seeds, p = {p})"
     )
@@ -80,7 +91,17 @@ def _describe_check(check: dict[str, Any]) -> str:
 def _command(tuning: "Tuning", request: dict[str, Any], registry_folders: tuple[Path, ...]) -> str:
     words = ["qvkeras", "run", "--agent", request["agent"], "--env", request["env"]]
     words += ["--preset", str(tuning.preset)]
-    for flag, values in (("--set", tuning.overrides), ("--env-arg", request["env_args"])):
+    for name in ("eval_env", "test_env", "init_from"):
+        if request[name]:
+            words += [f"--{name.replace('_', '-')}", str(request[name])]
+    words += [word for wrapper in request["wrappers"] for word in ("--wrapper", wrapper)]
+    assignments = {
+        "--set": tuning.overrides,
+        "--env-arg": request["env_args"],
+        "--eval-env-arg": request["eval_env_args"],
+        "--test-env-arg": request["test_env_args"],
+    }
+    for flag, values in assignments.items():
         for key, value in values.items():
             words += [flag, f"{key}={json.dumps(value)}"]
     for folder in registry_folders:

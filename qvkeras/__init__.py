@@ -16,13 +16,14 @@ if TYPE_CHECKING:
     from qvkeras.reports.report import report
     from qvkeras.study.runner import run_study
     from qvkeras.study.tune import tune
-    from qvkeras.training.events import Evaluated, Notice, Progress, Started
+    from qvkeras.training.events import Evaluated, Notice, Playing, Progress, Started
 
 __all__ = [
     "Evaluated",
     "InputError",
     "Interrupted",
     "Notice",
+    "Playing",
     "Policy",
     "Progress",
     "Run",
@@ -46,7 +47,7 @@ _HOMES = {
     "reports.report": ["report"],
     "study.runner": ["run_study"],
     "study.tune": ["tune"],
-    "training.events": ["Evaluated", "Notice", "Progress", "Started"],
+    "training.events": ["Evaluated", "Notice", "Playing", "Progress", "Started"],
 }
 
 

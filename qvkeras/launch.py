@@ -4,15 +4,21 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qvkeras.envs.probe import explain
 from qvkeras.envs.source import EnvFactory
+from qvkeras.envs.user_code import WrapperLike
 from qvkeras.errors import InputError, RunFailed
+from qvkeras.exports.card import RUN, Card
 from qvkeras.exports.export import DEFAULT_PARENT, check_model_folder
 from qvkeras.exports.export import export as export_run
+from qvkeras.exports.policy import Policy
+from qvkeras.exports.starting import find_start, starting_weights
 from qvkeras.files import write_json
+from qvkeras.networks.weights import Weights
 from qvkeras.runs.code import code_digest, reload_if_edited, with_digest
 from qvkeras.runs.config import (
     RunConfig,
@@ -25,7 +31,7 @@ from qvkeras.runs.config import (
 from qvkeras.runs.folder import RunFolder
 from qvkeras.spec.layering import Layer, layer_settings
 from qvkeras.spec.registry import PathLike, Reference, Registry
-from qvkeras.training.events import Callback, Event, Notice
+from qvkeras.training.events import Callback, Evaluated, Event, Notice, Progress
 
 if TYPE_CHECKING:
     import keras
@@ -49,7 +55,7 @@ class Run:
 
     @property
     def mean_return(self) -> float:
-        """Of the best model, on fresh episodes of the real environment."""
+        """Of the best model, on fresh episodes of the test environment."""
         return self.summary["best"]["mean_return"]
 
     def __fspath__(self) -> str:
@@ -57,7 +63,7 @@ class Run:
 
 
 def train(
-    agent: Reference,
+    agent: Reference | None,
     env: str | EnvFactory,
     *,
     preset: Reference | None = None,
@@ -67,6 +73,13 @@ def train(
     episodes: int | None = None,
     stop_at: float | str | None = None,
     env_args: Mapping[str, Any] | None = None,
+    wrappers: Sequence[WrapperLike] = (),
+    eval_env: str | EnvFactory | None = None,
+    eval_env_args: Mapping[str, Any] | None = None,
+    test_env: str | EnvFactory | None = None,
+    test_env_args: Mapping[str, Any] | None = None,
+    init_from: PathLike | None = None,
+    log_info: Sequence[str] = (),
     engine: str = "auto",
     device: str = "auto",
     env_workers: int = 1,
@@ -91,6 +104,13 @@ def train(
         episodes=episodes,
         stop_at=stop_at,
         env_args=env_args,
+        wrappers=wrappers,
+        eval_env=eval_env,
+        eval_env_args=eval_env_args,
+        test_env=test_env,
+        test_env_args=test_env_args,
+        init_from=find_start(init_from),
+        log_info=log_info,
         engine=engine,
         device=device,
         registry=Registry([registry] if registry else []),
@@ -124,6 +144,7 @@ def start(
             raise InputError(f"trunk must be a Keras layer or model, not {type(trunk).__name__}.")
         config = config.model_copy(update={"own_trunk": keras.saving.serialize_keras_object(trunk)})
     weights = trunk.get_weights() if trunk is not None else ()
+    first = starting_weights(config)
     with closing(make_engine(config, weights, env_workers)) as engine:
         folder = RunFolder.new(config, out)
         with folder.locked():
@@ -138,7 +159,7 @@ def start(
                     f"num_envs is {config.settings.copies}, so training leaves some of the "
                     f"{env_workers} workers idle. To use them all: --set num_envs={env_workers}",
                 )
-            return _complete(engine, folder, model_folder, callbacks)
+            return _complete(engine, folder, model_folder, callbacks, first)
 
 
 def resume(
@@ -147,13 +168,15 @@ def resume(
     steps: int | None = None,
     episodes: int | None = None,
     env: EnvFactory | None = None,
+    eval_env: EnvFactory | None = None,
+    test_env: EnvFactory | None = None,
     env_workers: int = 1,
     export: bool | PathLike = True,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
     """Go on from the last checkpoint. `steps` or `episodes` is the new total.
 
-    A run whose environment came from a function needs that function again, as `env`.
+    An environment that came from a function needs that function again, under its keyword.
     """
     folder = RunFolder(run)
     if export is True:
@@ -169,19 +192,28 @@ def resume(
             return _exported(folder, summary | moved, model_folder)
         if summary and not folder.checkpoint_file.exists():
             raise InputError(f"{folder.path} has no checkpoint to go on from. Start a new run.")
-        if env is not None:
-            if not config.env.from_function:
-                raise InputError(f"This run's environment is {config.env.id}. Leave env out.")
-            config = config.model_copy(
-                update={"env": config.env.model_copy(update={"factory": env})}
-            )
+        config = _with_functions(config, env=env, eval_env=eval_env, test_env=test_env)
         from qvkeras.training.engines import make_engine
 
         config, changes = _under_present_code(config)
+        first = None if folder.checkpoint_file.exists() else starting_weights(config)
         with closing(make_engine(config, (), env_workers)) as engine:
             for change in changes:
                 _tell(callbacks, change)
-            return _complete(engine, folder, model_folder, callbacks)
+            return _complete(engine, folder, model_folder, callbacks, first)
+
+
+def _with_functions(config: RunConfig, **functions: EnvFactory | None) -> RunConfig:
+    made = {name: source for name, source in config.envs.items() if source.from_function}
+    for keyword, function in functions.items():
+        if function is not None and all(x.function_keyword != keyword for x in made.values()):
+            own = config.envs.get(keyword, config.env).id
+            raise InputError(f"This run's environment is {own}. Leave {keyword} out.")
+    update = {
+        name: source.model_copy(update={"factory": functions[source.function_keyword]})
+        for name, source in made.items()
+    }
+    return config.model_copy(update=update)
 
 
 def _under_present_code(config: RunConfig) -> tuple[RunConfig, list[str]]:
@@ -189,8 +221,10 @@ def _under_present_code(config: RunConfig) -> tuple[RunConfig, list[str]]:
     changes = []
     if config.versions != library_versions():
         changes.append("Library versions have changed, so results may differ in their last digits.")
-    reload_if_edited(config.env.id)
-    digest = code_digest(config.env)
+    reload_if_edited(*(x.id for x in config.sources), *(x.name for x in config.env.wrappers))
+    for source in config.sources:
+        source.check_has_function()
+    digest = code_digest(config.sources)
     if config.code[-1:] != (digest,):
         changes.append(
             "The environment's code or files, or the way that qvkeras learns, have changed since "
@@ -215,7 +249,7 @@ def _probed_again(config: RunConfig) -> RunConfig:
             f"This run trains on {config.settings.copies} copies of {config.env.id}, which can no "
             "longer be played side by side. Restore that, or start a new run."
         )
-    return config.model_copy(update={"env": checked.env})
+    return config.model_copy(update=checked.envs)
 
 
 def _tell(callbacks: Sequence[Callback], message: str) -> None:
@@ -250,12 +284,17 @@ def _is_over(summary: dict[str, Any], config: RunConfig) -> bool:
 
 
 def _complete(
-    engine: "Engine", folder: RunFolder, model_folder: Path | None, callbacks: Sequence[Callback]
+    engine: "Engine",
+    folder: RunFolder,
+    model_folder: Path | None,
+    callbacks: Sequence[Callback],
+    first: Weights | None,
 ) -> Run:
     from qvkeras.training.recorder import ResumableRecorder
 
+    told = [partial(_with_policy, engine, folder, callback) for callback in callbacks]
     try:
-        summary = ResumableRecorder(engine, folder, callbacks or [_warn]).run()
+        summary = ResumableRecorder(engine, folder, told or [_warn], first).run()
     except OSError as error:
         mend = f"Mend that, then run: qvkeras resume {folder.path}"
         raise RunFailed(f"Cannot write {folder.path}: {error}. {mend}") from error
@@ -266,6 +305,20 @@ def _complete(
         kept = _exported(folder, failed, model_folder).saved_model or folder.weights_file("best")
         raise RunFailed(f"{error} The best model until then is kept at {kept}.") from error
     return _exported(folder, summary, model_folder)
+
+
+def _with_policy(engine: "Engine", folder: RunFolder, callback: Callback, event: Event) -> object:
+    if isinstance(event, Progress | Evaluated):
+        event = event._replace(policy=partial(_current_policy, engine, folder))
+    return callback(event)
+
+
+def _current_policy(engine: "Engine", folder: RunFolder) -> Policy:
+    from qvkeras.exports.graphs import GraphRuntime, model_with
+
+    card = Card.of(engine.config, format=RUN, weights="last", score=None)
+    weights = engine.agent.heads.get_weights()
+    return Policy(card, GraphRuntime(partial(model_with, card, weights), card), folder.path)
 
 
 def _exported(folder: RunFolder, summary: dict[str, Any], model_folder: Path | None) -> Run:

@@ -106,6 +106,14 @@ class Heads:
             block.load(models.by_name[name])
         self.move_copies()
 
+    def load_trained(self, models: Models) -> None:
+        """With the scaling of inputs and values that their weights were learned under."""
+        self.encoder.load(models.encoder)
+        if models.units:
+            scale, shift = (weight.item() for weight in models.units.get_weights())
+            self.scale.load(shift, scale)
+        self.load(models)
+
     def get_weights(self) -> Weights:
         return tf.nest.map_structure(lambda tensor: tensor.numpy(), self._read_weights())
 

@@ -18,6 +18,7 @@ class Encoder:
 
     def __init__(self, model: keras.Model, spaces: Spaces) -> None:
         self.model = model
+        self.head_start = 0  # loaded statistics count as this many observations
         self._pixel_axes = {leaf.name: leaf.axes[:2] for leaf in spaces.of_kind("image")}
         self.variables = {
             layer.name.removeprefix(SCALER_PREFIX): tf.Variable(
@@ -41,8 +42,16 @@ class Encoder:
             weights += [tf.cast(centre, tf.float32), tf.where(square > 0, square, 1.0)]
         return weights
 
+    def load(self, model: keras.Model) -> None:
+        """The reverse of `weights`."""
+        weights = (tf.cast(weight, tf.float64) for weight in model.get_weights())
+        for part, pair in self.variables.items():
+            centre, square = next(weights), next(weights)
+            pair.assign([centre, square if part == VECTOR else centre + tf.sqrt(square)])
+
     def watch(self, observation: Observation, count: tf.Tensor) -> None:
         """Add the `count`-th observation."""
+        count += self.head_start
         for part, pair in self.variables.items():
             if part == VECTOR:
                 pair.assign(_moments(pair, observation[part][: pair.shape[1]], count))

@@ -20,6 +20,8 @@ SHIFT_RATE = float(os.environ.get("KAPPA", 0.003)) / 32  # for each transition t
 class FixedScale:
     """For a range that the spec gives, or none: the user's own units."""
 
+    head_start = 0  # a loaded scale counts as this many steps
+
     def __init__(self, value_range: tuple[float, float] | None) -> None:
         low, high = value_range or (-HALF_RANGE, HALF_RANGE)
         self._pair = (low + high) / 2, (high - low) / (2 * HALF_RANGE)
@@ -46,6 +48,9 @@ class FixedScale:
         shift, scale = (tf.cast(number, tf.float32) for number in self.pair)
         return shift + scale * values
 
+    def load(self, shift: float, scale: float) -> None:
+        """Start from a trained model's."""
+
     def watch(self, reward: tf.Tensor, terminal: tf.Tensor) -> None:
         """Take in the newest transition."""
 
@@ -70,6 +75,9 @@ class RunningScale(FixedScale):
     def pair(self) -> tuple[tf.Tensor, tf.Tensor]:
         return self._state[0], self._state[1]
 
+    def load(self, shift: float, scale: float) -> None:
+        self._state.scatter_nd_update([[0], [1]], [shift, scale])
+
     def watch(self, reward: tf.Tensor, terminal: tf.Tensor) -> None:
         shift, scale, peak, mean_r, mean_u, var_r, var_u, covariance = tf.unstack(self._state)
         r = tf.cast(tf.cast(reward, tf.float32), tf.float64)  # as it is stored
@@ -87,8 +95,12 @@ class RunningScale(FixedScale):
         error = (r - mean_r) - constant * (u - mean_u)
         peak = tf.maximum((1 - rate / 2) * peak, tf.abs(error))
         is_settled = (scale > 0) & (self._clock.steps > self._settings.first_update)
-        shift = tf.where(is_settled, shift, constant)
-        scale = tf.sqrt(tf.maximum(square, (peak / LARGEST_REWARD) ** 2))
+        measured = tf.sqrt(tf.maximum(square, (peak / LARGEST_REWARD) ** 2))
+        if self.head_start:  # trained heads depend on both numbers, so neither may jump
+            is_settled = scale > 0
+            share = MEMORY / tf.cast(self._clock.steps + self.head_start, tf.float64)
+            measured = tf.where(is_settled, scale + share * (measured - scale), measured)
+        shift, scale = tf.where(is_settled, shift, constant), measured
         self._state.assign([shift, scale, peak, mean_r, mean_u, var_r, var_u, covariance])
 
     def follow(self, errors: tf.Tensor) -> None:

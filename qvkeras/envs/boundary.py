@@ -10,6 +10,7 @@ import numpy as np
 
 from qvkeras.envs import masks
 from qvkeras.envs.atari import LIFE_LOST
+from qvkeras.envs.info_numbers import InfoNumbers, Numbers
 from qvkeras.envs.spaces import MASK, Leaf, Spaces, all_finite
 from qvkeras.errors import RunFailed, describe_exception
 from qvkeras.spec.settings import Settings
@@ -23,6 +24,7 @@ class Result(NamedTuple):
     reward: float
     terminal: bool  # the episode terminated, or a life was lost where that counts
     ended: bool  # by termination or by a time limit
+    numbers: Numbers = ()  # of `log_info`, over the episode so far. Success alone waits for its end
 
 
 class EnvFault(RunFailed):
@@ -54,8 +56,11 @@ class CheckedEnv:
         self._leaves = [(leaf, seen[leaf.name]) for leaf in spaces.leaves if leaf.kind != "mask"]
         self._mask = seen.get(MASK)
         self._action_dtype = spaces.action_dtype if spaces.action_shape else None
+        self._numbers = InfoNumbers(settings.log_info)
+        self._reads_every_info = self._numbers.reads_every_step
 
     def reset(self, seed: int) -> None:
+        self._numbers.restart()
         self._read(*reset_answer(self.env, seed), at_time_limit=False)
 
     def step(self, action: Any) -> Result:
@@ -78,7 +83,9 @@ class CheckedEnv:
         if not terminated:
             self._read(observation, info, at_time_limit=truncated)
         lost_life = self._lives_count and bool(info.get(LIFE_LOST))
-        return Result(float(reward), terminated or lost_life, terminated or truncated)
+        ended = terminated or truncated
+        numbers = self._numbers.read(info, ended) if ended or self._reads_every_info else ()
+        return Result(float(reward), terminated or lost_life, ended, numbers)
 
     def _read(self, observation: Any, info: Mapping[str, Any], at_time_limit: bool) -> None:
         for leaf, array in self._leaves:
@@ -129,6 +136,27 @@ class CheckedEnv:
         if at_time_limit:
             expected += " After a time limit, learning reads the last observation too."
         return _gave(value, f"as {_place(leaf)}", expected)
+
+
+class CheckedHistory(CheckedEnv):
+    """Shows the latest observations, oldest first. An episode's first fills the stack."""
+
+    def __init__(
+        self, env: gym.Env, spaces: Spaces, settings: Settings, seen: Mapping[str, np.ndarray]
+    ) -> None:
+        self._stacks = [stack for name, stack in seen.items() if name != MASK]
+        newest = {name: x if name == MASK else x[-1, ...] for name, x in seen.items()}
+        super().__init__(env, spaces.without_history(), settings, newest)
+
+    def reset(self, seed: int) -> None:
+        super().reset(seed)
+        for stack in self._stacks:
+            stack[:-1] = stack[-1]
+
+    def _read(self, observation: Any, info: Mapping[str, Any], at_time_limit: bool) -> None:
+        for stack in self._stacks:
+            stack[:-1] = stack[1:]
+        super()._read(observation, info, at_time_limit)
 
 
 def close(env: gym.Env) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from qvkeras.envs.boundary import CheckedEnv, EnvFault, Result, close
+from qvkeras.envs.boundary import CheckedEnv, CheckedHistory, EnvFault, Result, close
 from qvkeras.envs.spaces import Spaces
 from qvkeras.errors import InputError
 from qvkeras.spec.settings import Settings
@@ -52,7 +52,8 @@ class Copies(ABC):
     def step(self, actions: Iterable[tuple[int, Any]]) -> list[Result]: ...
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """They can be opened again."""
 
     @abstractmethod
     def try_to_open(self, count: int) -> tuple[int, str]:
@@ -98,5 +99,6 @@ class LocalCopies(Copies):
                 self._refusal = str(error)
             else:
                 seen = {name: rows[len(self.envs), ...] for name, rows in self._leaves.items()}
-                self.envs.append(CheckedEnv(env, self.spaces, self._settings, seen))
+                kind = CheckedEnv if self.spaces.history == 1 else CheckedHistory
+                self.envs.append(kind(env, self.spaces, self._settings, seen))
         return len(self.envs), self._refusal

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +13,7 @@ from qvkeras.envs import masks
 from qvkeras.envs.boundary import EnvFault, reset_answer
 from qvkeras.envs.copies import LocalCopies
 from qvkeras.envs.spaces import MASK, Leaf, Spaces
-from qvkeras.errors import InputError
+from qvkeras.errors import InputError, suggest
 from qvkeras.spec.settings import Network, Settings
 
 MAX_ACTIONS = 10_000
@@ -21,6 +22,8 @@ MAX_NESTING = 8
 MAX_FEATURES = 200_000
 MAX_EXACT = 2**24  # discrete values travel as float32
 MIN_IMAGE_SIDE = 5
+
+_USABLE = (gym.spaces.Box, gym.spaces.Discrete, gym.spaces.MultiDiscrete, gym.spaces.MultiBinary)
 
 Keys = tuple[str | int, ...]
 
@@ -72,7 +75,8 @@ def _spaces(env: gym.Env, settings: Settings, stacked_frames: bool) -> Spaces:
     actions = math.prod(counts)
     _, info = reset_answer(env, 0)
     leaves: list[Leaf] = []
-    for path, space in _walk(env.observation_space, ()):
+    parts, ignored = _usable_parts(env.observation_space, settings.ignore_observation)
+    for path, space in parts.items():
         if len(leaves) == MAX_LEAVES:
             raise InputError(f"The observation has more than the limit of {MAX_LEAVES} parts.")
         is_mask = path[-1:] == (MASK,) and MASK not in (leaf.name for leaf in leaves)
@@ -103,8 +107,9 @@ def _spaces(env: gym.Env, settings: Settings, stacked_frames: bool) -> Spaces:
         mask_in_info=mask_in_info,
         mask_from_method=from_method,
         mask_layout=layout,
-        stacked_frames=stacked_frames and leaves[0].kind == "image",
-    )
+        stacked_frames=stacked_frames and [leaf.kind for leaf in leaves] == ["image"],
+        ignored=ignored,
+    ).with_history(settings.history)
     _check_network_fits(spaces, settings.network)
     return spaces
 
@@ -131,6 +136,34 @@ def _ranges(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
         return (0,) * size, (2,) * size
     counts = space.n if isinstance(space, gym.spaces.Discrete) else space.nvec
     return tuple(np.ravel(space.start).tolist()), tuple(np.ravel(counts).tolist())
+
+
+def _usable_parts(
+    whole: gym.Space, to_ignore: Sequence[str]
+) -> tuple[dict[Keys, gym.Space], tuple[Keys, ...]]:
+    """The parts that the network sees, and the paths of those left out."""
+    parts = dict(_walk(whole, ()))
+    names = {path: {_dotted(path[:n]) for n in range(1, len(path) + 1)} for path in parts}
+    known = set[str]().union(*names.values())
+    for name in to_ignore:
+        if name not in known:
+            hint = suggest(name, known) if known else "Only a Dict or a Tuple has parts."
+            raise InputError(f"ignore_observation: the observation has no part {name!r}. {hint}")
+    ignored = tuple(path for path in parts if names[path] & set(to_ignore))
+    kept = {path: space for path, space in parts.items() if path not in ignored}
+    if unusable := [path for path, space in kept.items() if not isinstance(space, _USABLE)]:
+        mend = "Use Box, Discrete, MultiDiscrete or MultiBinary, alone or in a Tuple or Dict."
+        if len(unusable) < len(kept):
+            words = ",".join([*to_ignore, *map(_dotted, unusable)])
+            mend += f" Or leave it out, with: --set {shlex.quote(f'ignore_observation={words}')}"
+        place = f" of the part {_dotted(unusable[0])!r}" if unusable[0] else ""
+        kind = type(kept[unusable[0]]).__name__
+        raise InputError(f"The observation space {kind}{place} is not supported. {mend}")
+    return kept, ignored
+
+
+def _dotted(path: Keys) -> str:
+    return ".".join(map(str, path))
 
 
 def _walk(space: gym.Space, path: Keys) -> Iterator[tuple[Keys, gym.Space]]:
@@ -168,11 +201,6 @@ def _leaf(name: str, path: Keys, space: Any, network: Network) -> Leaf:
         if max(map(abs, starts), default=0) + max(counts, default=0) > MAX_EXACT:
             raise InputError(f"{space} has values beyond the limit of ±{MAX_EXACT:,}.")
         return Leaf(**common, kind="discrete", dtype="int64", starts=starts, counts=counts)
-    if not (binary or isinstance(space, gym.spaces.Box)):
-        raise InputError(
-            f"The observation space {space} is not supported. Use Box, Discrete, MultiDiscrete "
-            "or MultiBinary, alone or in a Tuple or Dict."
-        )
     dtype = space.dtype.name if space.dtype.name in ("uint8", "bool") else "float32"
     if axes := _image_axes(space.shape, dtype, network):
         peak = 1.0 if binary else float(np.abs(np.array([space.low, space.high], float)).max())

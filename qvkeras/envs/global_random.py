@@ -17,9 +17,13 @@ _GLOBAL_DRAW = re.compile(
 
 
 def may_draw(env: gym.Env) -> bool:
-    """Whether its module's text names a global generator. A probe would miss a rare draw."""
+    """Whether its module or a wrapper's names a global generator. A probe may miss a draw."""
+    if isinstance(env, gym.Wrapper) and may_draw(env.env):
+        return True
+    if isinstance(env, gym.Wrapper) and type(env).__module__.startswith(("gymnasium.", __name__)):
+        return False
     with suppress(OSError, TypeError):  # no source
-        module = inspect.getmodule(type(env.unwrapped))
+        module = inspect.getmodule(type(env))
         return bool(module and _GLOBAL_DRAW.search(inspect.getsource(module)))
     return False
 

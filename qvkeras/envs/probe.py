@@ -7,6 +7,7 @@ while another copy moves.
 import logging
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from qvkeras.envs.boundary import EnvFault
 from qvkeras.envs.copies import LocalCopies
 from qvkeras.envs.global_random import may_draw
+from qvkeras.envs.meter import Meter
 from qvkeras.envs.source import EnvSource
 from qvkeras.envs.spaces import MASK, Spaces
 from qvkeras.spec.settings import Settings
@@ -38,6 +40,7 @@ log = logging.getLogger(__name__)
 class Verdict(NamedTuple):
     obstacle: Obstacle | None = None  # why only one copy may be open
     uses_global_random: bool = False
+    fault: str = ""  # what went wrong under random actions
 
 
 def explain(obstacle: Obstacle, env_id: str) -> str:
@@ -57,31 +60,31 @@ def probe(source: EnvSource, spaces: Spaces, settings: Settings, count: int) -> 
     contained = source.model_copy(update={"uses_global_random": True})
     with closing(LocalCopies(contained.make, spaces, settings, count)) as copies:
         copies.open(1)
-        obstacle, env = _find_obstacle(copies), copies.envs[0].env
-        return Verdict(obstacle, env.get_wrapper_attr("has_drawn") or may_draw(env))
+        try:
+            obstacle, fault = _find_obstacle(copies, Meter("Probe")), ""
+        except EnvFault as error:  # training will meet the fault too, and name its step
+            obstacle, fault = "faulty", str(error)
+        env = copies.envs[0].env
+        return Verdict(obstacle, env.get_wrapper_attr("has_drawn") or may_draw(env), fault)
 
 
-def _find_obstacle(copies: LocalCopies) -> Obstacle | None:
-    try:
-        expected = list(_play(copies, 0, FIRST_SEED))
-        if list(_play(copies, 0, FIRST_SEED)) != expected:
-            return "unrepeatable"
-    except EnvFault:  # training will meet the fault too, and name its step
-        return "faulty"
+def _find_obstacle(copies: LocalCopies, meter: Meter) -> Obstacle | None:
+    play = partial(_play, copies, meter)
+    expected = list(play(0, FIRST_SEED))
+    if list(play(0, FIRST_SEED)) != expected:
+        return "unrepeatable"
     if copies.open(copies.width, least=1) < copies.width:
         return "limited"
     if copies.envs[0].env.unwrapped is copies.envs[1].env.unwrapped:
         return "entangled"
     try:
-        in_turns = zip(
-            _play(copies, 1, FIRST_SEED), _play(copies, 0, FIRST_SEED + STEPS), strict=True
-        )
+        in_turns = zip(play(1, FIRST_SEED), play(0, FIRST_SEED + STEPS), strict=True)
         return None if [own for own, _ in in_turns] == expected else "entangled"
     except EnvFault:
         return "entangled"
 
 
-def _play(copies: LocalCopies, copy: int, seed: int) -> Iterator[Any]:
+def _play(copies: LocalCopies, meter: Meter, copy: int, seed: int) -> Iterator[Any]:
     """All that each random step shows. One episode is cut, so that `reset` must clear its state."""
     random, ended = np.random.default_rng(seed), True
     for step in range(STEPS):
@@ -93,4 +96,6 @@ def _play(copies: LocalCopies, copy: int, seed: int) -> Iterator[Any]:
         action = copies.spaces.random_action(random, shown[MASK][0] if MASK in shown else None)
         [result] = copies.step([(copy, action)])
         ended = result.ended
-        yield result, [x.tobytes() for x in (*started.values(), *copies.leaves([copy]).values())]
+        meter.count(1, ended)
+        seen = [x.tobytes() for x in (*started.values(), *copies.leaves([copy]).values())]
+        yield result._replace(numbers=()), seen  # those may be timings

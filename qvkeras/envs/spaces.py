@@ -56,6 +56,27 @@ class Leaf(Model):
             return low, np.asarray(low + np.reshape(self.counts, self.shape) - 1)
         return np.array(0), np.array(255 if self.dtype == "uint8" else 1)
 
+    def stacked(self, count: int) -> "Leaf":
+        """The leaf of that many observations, oldest first. An image's join its channels."""
+        axes = [axis + 1 for axis in self.axes]
+        update = {
+            "shape": (count, *self.shape),
+            "starts": self.starts * count,
+            "counts": self.counts * count,
+            "axes": (*axes[:2], 0, *axes[2:]) if axes else (),
+        }
+        return Leaf(**self.model_dump() | update)
+
+    def unstacked(self) -> "Leaf":
+        size = self.size // self.shape[0]
+        update = {
+            "shape": self.shape[1:],
+            "starts": self.starts[:size],
+            "counts": self.counts[:size],
+            "axes": tuple(axis - 1 for axis in self.axes if axis),
+        }
+        return Leaf(**self.model_dump() | update)
+
 
 class Spaces(Model):
     leaves: tuple[Leaf, ...]
@@ -67,6 +88,24 @@ class Spaces(Model):
     mask_from_method: bool = False  # it comes from `action_masks()`
     mask_layout: str = "combinations"  # see `masks.flat_mask`
     stacked_frames: bool = False  # the observation is one image: the last few frames, oldest first
+    history: int = 1  # above 1, each leaf but the mask has a first axis of time
+    ignored: tuple[tuple[str | int, ...], ...] = ()  # the paths of parts that are left out
+
+    def with_history(self, count: int) -> "Spaces":
+        if count == 1:
+            return self
+        leaves = tuple(x if x.kind == "mask" else x.stacked(count) for x in self.leaves)
+        is_one_image = [leaf.kind for leaf in leaves] == ["image"]
+        update = {"leaves": leaves, "history": count, "stacked_frames": is_one_image}
+        return Spaces(**self.model_dump() | update)
+
+    def without_history(self) -> "Spaces":
+        """Of one observation, as the environment gives it."""
+        if self.history == 1:
+            return self
+        leaves = tuple(x if x.kind == "mask" else x.unstacked() for x in self.leaves)
+        update = {"leaves": leaves, "history": 1, "stacked_frames": False}
+        return Spaces(**self.model_dump() | update)
 
     @property
     def action_count(self) -> int:
@@ -98,7 +137,7 @@ class Spaces(Model):
             "leaves": {
                 "__all__": {"name", "path", "kind", "shape", "dtype", "starts", "counts", "axes"}
             },
-            **dict.fromkeys(("action_starts", "action_counts", "action_shape"), True),
+            **dict.fromkeys(("action_starts", "action_counts", "action_shape", "history"), True),
         }
         return self.model_dump(include=fields) == other.model_dump(include=fields)
 

@@ -35,7 +35,7 @@ class Twin(NamedTuple):
 def twin_of(source: EnvSource) -> Twin | None:
     """The twin of a stock environment, or None if anything about it could differ."""
     twin = TWINS.get(source.label)
-    if twin is None or source.from_function or source.args:
+    if twin is None or not source.is_registered or source.args or source.wrappers:
         return None
     spec = gym.spec(source.label)
     stock = (spec.entry_point, spec.max_episode_steps) == (twin.entry_point, twin.time_limit)

@@ -50,14 +50,14 @@ class WorkerCopies(Copies):
         super().__init__(spaces, width)
         self._count, self._timeout = workers, settings.env_timeout_seconds
         # The calling script may have registered the id, and a worker does not run that script.
-        registered = None if source.from_function else gym.registry.get(source.label)
+        registered = gym.registry.get(source.label) if source.is_registered else None
         try:
-            request = cloudpickle.dumps((source, registered, spaces, settings))
+            self._request = cloudpickle.dumps((source, registered, spaces, settings))
         except Exception as error:  # pickling runs the user's code
             raise InputError(
                 f"{source.id} cannot be sent to a worker process: {error}. Leave env_workers out."
             ) from error
-        self._workers = [_Worker(request, math.ceil(width / workers)) for _ in range(workers)]
+        self._workers: list[_Worker] = []
 
     def reset(self, seeds: Iterable[tuple[int, int]]) -> None:
         self._move("reset", list(seeds))
@@ -78,6 +78,8 @@ class WorkerCopies(Copies):
                 worker.kill()
 
     def try_to_open(self, count: int) -> tuple[int, str]:
+        while len(self._workers) < self._count:
+            self._workers.append(_Worker(self._request, math.ceil(self.width / self._count)))
         for number, worker in enumerate(self._workers):
             worker.send("open", len(range(number, count, self._count)))
         replies = [w.receive(max(self._timeout, OPENING_SECONDS), 0) for w in self._workers]

@@ -29,6 +29,7 @@ class Card(RunConfig):
     score: dict[str, Any] | None  # the run's final score, which only its best weights have
     sha256: dict[str, str] = Field({})  # of each of the model's files
     withheld_env_args: tuple[str, ...] = ()  # the keys of those that could be private
+    withheld_args: dict[str, tuple[str, ...]] = Field({})  # likewise: eval_env, test_env, wrapper N
 
     @classmethod
     def of(cls, config: RunConfig, **fields: Any) -> "Card":
@@ -45,8 +46,11 @@ class Card(RunConfig):
             )
         card = validate(cls, document, str(path))
         # A stranger's card must not pass for a run's, nor put a folder on the import path.
-        env = card.env.model_copy(update={"folder": None})
-        return card.model_copy(update={"env": env, "format": card.stored_as.name})
+        envs = {name: env.model_copy(update={"folder": None}) for name, env in card.envs.items()}
+        return card.model_copy(update={**envs, "format": card.stored_as.name})
+
+    def withheld_of(self, owner: str) -> tuple[str, ...]:
+        return self.withheld_env_args if owner == "env" else self.withheld_args.get(owner, ())
 
     @property
     def stored_as(self) -> Format:
@@ -63,15 +67,26 @@ class Card(RunConfig):
         write_json(export / CARD_FILE, card.model_dump(mode="json"))
 
     def _fit_to_share(self) -> "Card":
-        withheld = tuple(private_keys(self.env.args))
-        args = {key: value for key, value in self.env.args.items() if key not in withheld}
-        env = self.env.model_copy(update={"folder": None, "args": args})
+        withheld: dict[str, tuple[str, ...]] = {}
+
+        def public(owner: str, holder: Any, **changes: Any) -> Any:
+            if private := tuple(private_keys(holder.args)):
+                withheld[owner] = private
+            args = {key: value for key, value in holder.args.items() if key not in private}
+            return holder.model_copy(update={"args": args, **changes})
+
+        wrappers = tuple(public(f"wrapper {n}", x) for n, x in enumerate(self.env.wrappers, 1))
+        envs = {
+            name: public(name, env, folder=None, wrappers=wrappers)
+            for name, env in self.envs.items()
+        }
         score = self.score
         if score is not None:  # text there, such as an error's, may quote an argument or a path
             texts = private_keys(score)
             score = {key: value for key, value in score.items() if key not in texts}
         # A digest lets a guess at what went into it be tested.
-        update = {"env": env, "withheld_env_args": withheld, "score": score, "code": ()}
+        update = {**envs, "score": score, "code": (), "init_from": None}
+        update |= {"withheld_env_args": withheld.pop("env", ()), "withheld_args": withheld}
         return self.model_copy(update=update)
 
     def check_files(self, export: Path) -> None:

@@ -3,42 +3,102 @@
 import json
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from qvkeras.envs.source import EnvSource
-from qvkeras.errors import InputError
+from qvkeras.envs.source import EnvFactory, EnvSource
+from qvkeras.envs.user_code import Wrapper, WrapperLike, wrappers_of
+from qvkeras.errors import InputError, suggest
 from qvkeras.exports.card import RUN, Card
 from qvkeras.exports.versions import version_number
 from qvkeras.privacy import private_keys
+from qvkeras.spec.model import fold
+
+# For each stage, the fields of a config that may hold its environment: the first that is set.
+STAGES = {
+    "test": ("test_env", "eval_env", "env"),
+    "validation": ("eval_env", "env"),
+    "training": ("env",),
+}
 
 
-def env_of_card(card: Card, place: Path, given: Mapping[str, Any]) -> EnvSource:
-    """`place` is where the policy lies, and `given` holds the user's own arguments."""
-    source, withheld = card.env, list(card.withheld_env_args)
-    module = source.id.rpartition(":")[0]
-    if card.format != RUN and module and not source.from_function:
-        withheld += private_keys(source.args)  # to a user's code, text may be a file or a function
-        if not _may_import(module, place):
-            words = ["--env", source.id]
-            for key in dict.fromkeys([*source.args, *withheld]):
-                value = "..." if key in withheld else json.dumps(source.args[key])
-                words += ["--env-arg", f"{key}={value}"]
-            raise InputError(
-                f"The export names the module {module!r}, which is not an environment's module "
-                "that is installed or lies in the working folder, outside the export. "
-                f"To import it all the same, name it yourself: {shlex.join(words)}"
-            )
-    if missing := [key for key in withheld if key not in given]:
+def env_of_card(
+    card: Card,
+    place: Path,
+    env: str | EnvFactory | None,
+    args: Mapping[str, Any],
+    wrappers: Sequence[WrapperLike] | None,
+    stage: str,
+) -> EnvSource:
+    """`place` is where the policy lies. The rest is what the user has asked for."""
+    if fold(stage) not in STAGES:
+        raise InputError(f"There is no {stage!r} environment. {suggest(stage, STAGES)}")
+    owner = next(name for name in STAGES[fold(stage)] if name in card.envs)
+    source, withheld = card.envs[owner], list(card.withheld_of(owner))
+    is_named_again = (source.is_called and env == source.id) or (
+        source.from_function and callable(env)
+    )
+    if card.format != RUN:
+        if source.modules or not source.is_registered:
+            withheld += private_keys(
+                source.args
+            )  # to a user's code, text may be a file or a function
+        _check_may_run(card, source, withheld, place, env, wrappers)
+    around = source.wrappers if wrappers is None else wrappers_of(wrappers)
+    if env is not None and not is_named_again:
+        return EnvSource.of(env, args, around)
+    if missing := [key for key in withheld if key not in args]:
         words = [word for key in missing for word in ("--env-arg", f"{key}=...")]
         raise InputError(
             "An export leaves out the environment's arguments that could be private. "
             f"Give them again, as the run's config.json has them: {shlex.join(words)}"
         )
-    return source.model_copy(update={"args": source.args | dict(given)})
+    update = {"wrappers": around} | ({"factory": env} if callable(env) else {})
+    return source.model_copy(update=update).varied(None, args)
+
+
+def _check_may_run(
+    card: Card,
+    source: EnvSource,
+    withheld: list[str],
+    place: Path,
+    env: str | EnvFactory | None,
+    wrappers: Sequence[WrapperLike] | None,
+) -> None:
+    """Refuse to run code on a card's word, and say how the user can name it."""
+    module, causes, words = source.id.rpartition(":")[0], [], []
+    if env is None and not source.from_function:
+        if source.is_called:
+            causes.append(f"the class or function {source.id!r}")
+        elif module and not _may_import(module, place):
+            causes.append(
+                f"the module {module!r}, which is not an environment's module that is installed "
+                "or lies in the working folder, outside the export"
+            )
+        if causes:
+            words += ["--env", source.id]
+            for key in dict.fromkeys([*source.args, *withheld]):
+                value = "..." if key in withheld else json.dumps(source.args[key])
+                words += ["--env-arg", f"{key}={value}"]
+    if wrappers is None and source.wrappers:
+        causes.append("wrappers")
+        for number, wrapper in enumerate(source.wrappers, 1):
+            words += ["--wrapper", _spelled(wrapper, card.withheld_of(f"wrapper {number}"))]
+    if causes:
+        raise InputError(
+            f"The export names {', and '.join(causes)}. Code that an export names is not run on "
+            f"its word. If you trust it, name it yourself: {shlex.join(words)}"
+        )
+
+
+def _spelled(wrapper: Wrapper, withheld: Sequence[str]) -> str:
+    values = {key: json.dumps(value) for key, value in wrapper.args.items()}
+    values |= dict.fromkeys([*withheld, *private_keys(wrapper.args)], "...")
+    pairs = ", ".join(f"{json.dumps(key)}: {value}" for key, value in values.items())
+    return f"{wrapper.name}={{{pairs}}}" if values else wrapper.name
 
 
 def _may_import(module: str, export: Path) -> bool:

@@ -9,23 +9,28 @@ from qvkeras.envs.spaces import FEW, MASK, Leaf, Spaces, all_finite
 from qvkeras.errors import InputError
 from qvkeras.training.play import Arrays
 
+_HISTORY = (
+    " This policy takes the {} latest observations, oldest first. "
+    "In Python, policy.episode() keeps them."
+)
+
 
 class Inputs:
     """Makes the policy model's inputs: for each leaf, a batch of sound values in its dtype."""
 
     def __init__(self, spaces: Spaces) -> None:
         self._spaces, self._masked = spaces, spaces.masked
-        self._checkers = {leaf.name: _Checker(leaf) for leaf in spaces.leaves}
+        self._checkers = {leaf.name: _Checker(leaf, spaces.history) for leaf in spaces.leaves}
         self._observed = [
             leaf for leaf in spaces.leaves if not (leaf.kind == "mask" and spaces.mask_in_info)
         ]
         self._first = self._observed[0]
-        self._tuple_sizes = {
-            leaf.path[:depth]: key + 1  # leaves come in order, so the last index stays
-            for leaf in self._observed
-            for depth, key in enumerate(leaf.path)
-            if isinstance(key, int)
-        }
+        self._tuple_sizes: dict[tuple[str | int, ...], int] = {}
+        for path in (*(leaf.path for leaf in self._observed), *spaces.ignored):
+            for depth, key in enumerate(path):
+                if isinstance(key, int):
+                    size = self._tuple_sizes.get(path[:depth], 0)
+                    self._tuple_sizes[path[:depth]] = max(size, key + 1)
         self._is_one_array = len(spaces.leaves) == 1 and not self._first.path
 
     def of_batch(self, columns: Mapping[str, Any]) -> Arrays:
@@ -101,7 +106,8 @@ class Inputs:
 
 
 class _Checker:
-    def __init__(self, leaf: Leaf) -> None:
+    def __init__(self, leaf: Leaf, history: int) -> None:
+        self._history = 1 if leaf.kind == "mask" else history
         self._name, self._shape, self._dtype = leaf.name, leaf.shape, np.dtype(leaf.dtype)
         self._range = None if leaf.dtype == "float32" else leaf.whole_range
         low, high = leaf.whole_range
@@ -116,6 +122,7 @@ class _Checker:
             found = f"each has the shape {array.shape[1:]}" if array.ndim else "it is no batch"
             raise InputError(
                 f"{self._name} must have the shape {self._shape} for each observation, but {found}."
+                + (_HISTORY.format(self._history) if self._history > 1 else "")
             )
         if self._range is None:
             return self._floats(array)

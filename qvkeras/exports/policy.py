@@ -29,6 +29,9 @@ class Policy:
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The best legal action, ready for `env.step`. A batch of observations gives an array."""
         inputs, batched = self._inputs.of_observation(observation, action_mask)
+        return self._action(inputs, batched)
+
+    def _action(self, inputs: Arrays, batched: bool) -> Any:
         actions = self._run(inputs)["action"]
         if actions.ndim == 1:
             return actions if batched else actions.item()
@@ -40,6 +43,10 @@ class Policy:
         inputs, batched = self._inputs.of_observation(observation, action_mask)
         q_values = self._run(inputs)["q_values"]
         return q_values if batched else q_values[0]
+
+    def episode(self) -> "Episode":
+        """Take a new one at each reset. It keeps the latest observations that `history` needs."""
+        return Episode(self)
 
     def answer(self, columns: Mapping[str, Any]) -> Arrays:
         """All of the model's outputs, from a batch for each of its inputs' names."""
@@ -62,6 +69,30 @@ class Policy:
         if not all_finite(outputs["q_values"]):
             raise InputError("The Q values overflow: the observation's numbers are far too large.")
         return outputs
+
+
+class Episode:
+    """A policy within one episode, or within a batch of episodes that start together."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._history = policy, policy.card.spaces.history
+        self._inputs = Inputs(policy.card.spaces.without_history())
+        self.inputs: dict[str, np.ndarray] = {}  # of the last call, as `Policy.answer` takes them
+
+    def act(self, observation: Any, action_mask: Any = None) -> Any:
+        """As `Policy.act`, from the newest observation alone. Call it once for each step."""
+        newest, batched = self._inputs.of_observation(observation, action_mask)
+        self.inputs = {name: self._stacked(name, array) for name, array in newest.items()}
+        return self._policy._action(self.inputs, batched)
+
+    def _stacked(self, name: str, newest: np.ndarray) -> np.ndarray:
+        if name == MASK or self._history == 1:
+            return newest
+        if name not in self.inputs:
+            return np.repeat(newest[:, None], self._history, axis=1)
+        if len(newest) != len(self.inputs[name]):
+            raise InputError("The batch size changed within an episode. Take a new episode.")
+        return np.concatenate([self.inputs[name][:, 1:], newest[:, None]], axis=1)
 
 
 class Stored(NamedTuple):

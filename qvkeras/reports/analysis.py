@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qvkeras.reports import statistics
-from qvkeras.reports.metrics import METRICS
+from qvkeras.reports.metrics import METRICS, SCORES, metric_of
 from qvkeras.reports.results import GroupResult, RowResult
 from qvkeras.reports.statistics import Moments
 
@@ -26,11 +26,15 @@ class Analysis(NamedTuple):
 
 def analyse(groups: Sequence[GroupResult]) -> Analysis:
     rows = [(group, row) for group in groups for row in group.rows]
-    runs = [record for group, row in rows for record in _runs(group, row)]
+    own = (name for _, row in rows for run in row.runs for name in run.metrics)
+    metrics = list(dict.fromkeys([*METRICS, *own]))
+    runs = [record for group, row in rows for record in _runs(group, row, metrics)]
     summary = [record for group, row in rows for record in _summary(group, row)]
     pairs = [r for group in groups for metric in group.group.metrics for r in _pairs(group, metric)]
     published = [record for group, row in rows for record in _published(group, row)]
-    for metric in METRICS:  # one family across all groups: does any row differ from its paper?
+    for metric in {
+        record["metric"] for record in published
+    }:  # one family across all groups: does any row differ from its paper?
         _adjust([record for record in published if record["metric"] == metric], "p")
     return Analysis(runs, summary, pairs, published)
 
@@ -39,12 +43,13 @@ def _place(group: GroupResult, row: RowResult) -> Record:
     return {"group": group.group.title, "row": row.row.label}
 
 
-def _runs(group: GroupResult, row: RowResult) -> Iterator[Record]:
+def _runs(group: GroupResult, row: RowResult, metrics: Sequence[str]) -> Iterator[Record]:
     for run in row.runs:
         yield {
             **_place(group, row),
             "seed": run.seed,
-            **{metric: run.metrics.get(metric, math.nan) for metric in METRICS},
+            **{metric: run.metrics.get(metric, math.nan) for metric in metrics},
+            **{f"{score}_se": run.standard_errors.get(score, math.nan) for score in SCORES},
             "missed_target": run.missed_target,
             "best_of_row": run is row.best_run,
             "run_dir": str(run.path),
@@ -62,10 +67,18 @@ def _summary(group: GroupResult, row: RowResult) -> Iterator[Record]:
             "seeds": len(row.runs),
             "failed": sum(run.failed for run in row.runs),
             **Moments.of(values)._asdict(),
+            "se": _standard_error(row, metric),
             "iqm": statistics.iqm(values),
             "iqm_low": low,
             "iqm_high": high,
         }
+
+
+def _standard_error(row: RowResult, metric: str) -> float:
+    """Over seeds, or else over the episodes of the only run."""
+    if len(row.finished) == 1:
+        return row.finished[0].standard_errors.get(metric, math.nan)
+    return Moments.of(row.values(metric)).se
 
 
 def _pairs(group: GroupResult, metric: str) -> list[Record]:
@@ -99,7 +112,7 @@ def _pairs(group: GroupResult, metric: str) -> list[Record]:
 
 def merits_of(row: RowResult, metric: str) -> np.ndarray:
     """Higher is better, and a failed run is below every other."""
-    sign = -1 if METRICS[metric].lower_is_better else 1
+    sign = -1 if metric_of(metric).lower_is_better else 1
     return np.append(sign * row.values(metric), [-np.inf] * row.failures_outside(metric))
 
 

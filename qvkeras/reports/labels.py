@@ -18,17 +18,18 @@ def env_titles(envs: Sequence[EnvSource]) -> list[str]:
     """Titles fit to be shared. Private values that tell environments apart get numbers."""
     values: dict[tuple[str, str], list[Any]] = {}
     for env in envs:
-        for key in env.args:
+        for key, value in env.all_args.items():
             known = values.setdefault((env.label, key), [])
-            if env.args[key] not in known:
-                known.append(env.args[key])
+            if value not in known:
+                known.append(value)
     titles = []
     for env in envs:
-        args = dict(env.args)
+        args = env.all_args
         for key in private_keys(args):
             known = values[env.label, key]
             args[key] = f"hidden {known.index(args[key]) + 1}" if len(known) > 1 else "hidden"
-        titles.append(f"{env.label} ({describe_values(args)})" if args else env.label)
+        label = " + ".join([env.label, *(wrapper.label for wrapper in env.wrappers)])
+        titles.append(f"{label} ({describe_values(args)})" if args else label)
     return titles
 
 

@@ -3,18 +3,22 @@
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from qvkeras.reports.metrics import METRICS, default_metrics
+from qvkeras.errors import InputError, suggest
+from qvkeras.reports.metrics import METRICS, default_metrics, is_users_own, metric_named
 from qvkeras.runs.config import RunConfig
 from qvkeras.runs.identity import cell_name
 from qvkeras.runs.seeds import MAX_SEED
-from qvkeras.spec.model import NUMERIC, Model, Number, Problem, choice
+from qvkeras.spec.info_keys import SUCCESS, InfoKey
+from qvkeras.spec.model import NUMERIC, Model, Number, Problem
 from qvkeras.spec.settings import Unit
 
 MAX_RUNS = 10_000
 
-MetricName = Annotated[str, choice(*METRICS)]
+MetricName = Annotated[
+    str, AfterValidator(metric_named), Field(examples=[*METRICS, "is_success", "info_profit"])
+]
 Seed = Annotated[int, Field(ge=0, le=MAX_SEED), NUMERIC]
 SeedCount = Annotated[int, Field(ge=1, le=MAX_RUNS), NUMERIC]
 
@@ -76,6 +80,14 @@ def row_of(
     )
 
 
+def check_logged(metrics: Sequence[str], configs: Sequence[RunConfig]) -> None:
+    logged = {column for config in configs for column in config.settings.info_columns}
+    for metric in metrics:
+        if is_users_own(metric) and metric not in logged:
+            hint = suggest(metric, [*METRICS, *logged])
+            raise InputError(f"The metric {metric} is not logged: add it to log_info. {hint}")
+
+
 def group_of(
     title: str,
     rows: Sequence[tuple[Row, RunConfig]],
@@ -86,9 +98,14 @@ def group_of(
     stops_early = any(config.stop_at is not None for _, config in rows)
     evaluations = {(c.settings.evaluation.unit, c.settings.evaluation.every) for _, c in rows}
     alike = len(evaluations) == 1 and all(of == unit and every for of, every in evaluations)
+    configs = [config for _, config in rows]
+    check_logged(metrics, configs)
+    score, *others = default_metrics(unit, stops_early, alike)
+    validated = ["validation_score"] if any(len(c.envs) > 1 for c in configs) else []
+    asked = [InfoKey.of(x).column for x in configs[0].settings.log_info if x != f"{SUCCESS}?"]
     return Group(
         title=title,
-        metrics=tuple(dict.fromkeys(metrics)) or default_metrics(unit, stops_early, alike),
+        metrics=tuple(dict.fromkeys(metrics or [score, *validated, *others, *asked])),
         x_axis=x_axis or unit,
         solved_at=rows[0][1].solved_at,
         rows=tuple(row for row, _ in rows),

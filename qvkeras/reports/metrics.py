@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qvkeras.errors import InputError, suggest
+from qvkeras.spec.info_keys import PREFIX, SUCCESS
 from qvkeras.spec.model import fold
 
 Columns = Mapping[str, np.ndarray]
@@ -18,6 +19,14 @@ class Logs(NamedTuple):
     episodes: Columns
     evaluations: Columns
     solved_at: float | None
+
+    def in_validation(self) -> "Logs":
+        """With the validation score in place of the test score, for whatever makes a choice.
+
+        A run without one had no test environment either, so its final score is of validation's.
+        """
+        best = self.summary.get("validation") or self.summary["best"]
+        return self._replace(summary={**self.summary, "best": best})
 
 
 class Metric(NamedTuple):
@@ -51,8 +60,14 @@ def _solved(logs: Logs) -> float:
 METRICS = {
     "final_score": Metric(
         "Final score",
-        "the kept model's mean return over fresh greedy episodes (the test reward)",
+        "the kept model's test score, which is its mean return over fresh greedy episodes of the "
+        "test environment, and chose nothing",
         lambda logs: logs.summary["best"]["mean_return"],
+    ),
+    "validation_score": Metric(
+        "Validation score",
+        "the kept model's mean return over the episodes that chose it, which flatters it",
+        lambda logs: (logs.summary.get("validation") or {}).get("mean_return", np.nan),
     ),
     "mu": Metric(
         "μ",
@@ -96,9 +111,31 @@ METRICS = {
 }
 
 
+SCORES = ("final_score", "validation_score")
+
+
+def is_users_own(name: str) -> bool:
+    return name == SUCCESS or (name.startswith(PREFIX) and name.isprintable())
+
+
+def metric_of(name: str) -> Metric:
+    if name in METRICS:
+        return METRICS[name]
+    return Metric(
+        name,
+        "the mean of this number of the environment's info over the test episodes",
+        lambda logs: logs.summary["best"].get("info", {}).get(name, {}).get("mean", np.nan),
+    )
+
+
 def metric_named(name: str) -> str:
+    if is_users_own(name):
+        return name
     if fold(name) not in METRICS:
-        raise InputError(f"There is no metric {name!r}. {suggest(name, METRICS)}")
+        raise InputError(
+            f"There is no metric {name!r}. {suggest(name, [*METRICS, SUCCESS])} "
+            f"A number that is logged from info is called {PREFIX}KEY."
+        )
     return fold(name)
 
 

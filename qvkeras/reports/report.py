@@ -17,7 +17,7 @@ from qvkeras.reports import formats
 from qvkeras.reports.analysis import Analysis, Record, analyse
 from qvkeras.reports.figures import Drawn, draw_group
 from qvkeras.reports.latex import as_latex
-from qvkeras.reports.metrics import metric_named
+from qvkeras.reports.metrics import is_users_own, metric_named
 from qvkeras.reports.results import read_group
 from qvkeras.reports.sources import Source, Sources, find_sources, place_of
 from qvkeras.reports.study_folder import StudyFolder, write_file
@@ -62,6 +62,9 @@ def report(*folders: PathLike, metrics: Sequence[str] = (), out: PathLike | None
     earlier = _earlier_files(target)
     groups = [read_group(_showing(source, metrics)) for source in sources.groups]
     own = analyse(groups)
+    for name in filter(is_users_own, metrics):
+        if not any(name in run for run in own.runs):
+            raise InputError(f"No run has the metric {name}. Train them with --log-info.")
     # The files are made to be shared. The caller gets paths that work on this machine.
     runs = [run | {"run_dir": place_of(Path(run["run_dir"]), given)} for run in own.runs]
     analysis = own._replace(runs=runs)

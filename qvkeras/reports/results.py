@@ -10,9 +10,10 @@ import numpy as np
 from qvkeras.errors import InputError
 from qvkeras.reports.curves import Curve, Series, average
 from qvkeras.reports.manifest import Group, Row
-from qvkeras.reports.metrics import METRICS, Logs
+from qvkeras.reports.metrics import METRICS, Logs, metric_of
 from qvkeras.reports.redaction import redacted
 from qvkeras.reports.sources import Source, config_of
+from qvkeras.reports.statistics import Moments
 from qvkeras.reports.study_folder import read_summary
 from qvkeras.runs.config import RunConfig
 from qvkeras.runs.folder import RunFolder, read_columns
@@ -32,6 +33,8 @@ class RunResult:
     failed: bool = False  # rather than unfinished or unreadable, which says nothing of the agent
     missed_target: bool = False  # under stop_at
     metrics: dict[str, float] = field(default_factory=dict)
+    in_validation: dict[str, float] = field(default_factory=dict)  # the metrics, to choose by
+    standard_errors: dict[str, float] = field(default_factory=dict)  # of its scores
     counts: dict[str, int] = field(default_factory=dict)  # of steps, episodes and evaluations
     step_budget: int | None = None
 
@@ -48,10 +51,11 @@ class RowResult:
 
     @property
     def best_run(self) -> RunResult | None:
-        return max(self.finished, key=lambda run: run.metrics["final_score"], default=None)
+        return max(self.finished, key=lambda run: run.in_validation["final_score"], default=None)
 
-    def values(self, metric: str) -> np.ndarray:
-        values = np.array([run.metrics.get(metric, np.nan) for run in self.runs], float)
+    def values(self, metric: str, *, in_validation: bool = False) -> np.ndarray:
+        each = [run.in_validation if in_validation else run.metrics for run in self.runs]
+        values = np.array([metrics.get(metric, np.nan) for metrics in each], float)
         return values[~np.isnan(values)]
 
     def failures_outside(self, metric: str) -> int:
@@ -65,7 +69,7 @@ class GroupResult(NamedTuple):
 
     def ranked(self, metric: str) -> list[RowResult]:
         """The rows that have this metric, the best first. No row gains by losing its bad runs."""
-        sign = 1 if METRICS[metric].lower_is_better else -1
+        sign = 1 if metric_of(metric).lower_is_better else -1
 
         def badness(row: RowResult) -> tuple[float, float]:
             return row.failures_outside(metric) / len(row.runs), sign * row.values(metric).mean()
@@ -113,7 +117,7 @@ def _read_row(row: Row, folders: dict[int, RunFolder], group: Group) -> RowResul
         except (InputError, OSError, ValueError, LookupError, TypeError) as damage:
             run = RunResult(seed, folder.path, f"Its files cannot be read: {damage}")
         if run.error and config:
-            run.error = redacted(run.error.replace(str(folder.path), "RUN"), config.env.args)
+            run.error = redacted(run.error.replace(str(folder.path), "RUN"), config.all_args)
         elif run.failed:  # with no config, nothing says which words are private
             run.error = "It failed: see its summary.json."
         elif run.error:
@@ -139,7 +143,13 @@ def _read_run(
     episodes = read_columns(folder.episodes_file)
     episodes["loss"] = episodes[f"loss_{row.actor}"]
     logs = Logs(summary, episodes, read_columns(folder.evaluations_file), solved_at)
-    run.metrics = {name: metric.of(logs) for name, metric in METRICS.items()}
+    scores = {"final_score": summary["best"], "validation_score": summary.get("validation") or {}}
+    names = [*METRICS, *(name for score in scores.values() for name in score.get("info", {}))]
+    run.metrics = {name: metric_of(name).of(logs) for name in names}
+    run.in_validation = {name: metric_of(name).of(logs.in_validation()) for name in names}
+    run.standard_errors = {
+        name: Moments.of(np.array(score.get("returns", []))).se for name, score in scores.items()
+    }
     run.counts["episodes"] = episodes["return"].size
     run.counts["evaluations"] = logs.evaluations["mean_return"].size
     has_target = config is not None and config.stop_at is not None

@@ -122,9 +122,11 @@ def _loose_groups(runs: Sequence[RunFolder]) -> Iterator[Source]:
     for run in runs:
         config = run.read_config()
         origin = _origin(run, config)
-        cells = by_env.setdefault(
-            json.dumps([config.env.label, config.env.args], sort_keys=True), {}
-        )
+        task = {
+            name: [env.label, env.all_args, [wrapper.name for wrapper in env.wrappers]]
+            for name, env in config.envs.items()
+        }
+        cells = by_env.setdefault(json.dumps(task, sort_keys=True), {})
         seeds = cells.setdefault(f"{cell_name(config)}{origin}", _Cell(config, origin, {})).seeds
         # One config and seed is one sample, however often it was run.
         if config.seed not in seeds or not seeds[config.seed].summary_file.exists():

@@ -27,6 +27,11 @@ class Moments(NamedTuple):
         return cls(values.size, float(values.mean()), float(values.std()))
 
     @property
+    def se(self) -> float:
+        """The standard error of the mean."""
+        return self.sd / math.sqrt(self.n - 1) if self.n > 1 else math.nan
+
+    @property
     def sample_sd(self) -> float:
         return self.sd * math.sqrt(self.n / (self.n - 1))
 

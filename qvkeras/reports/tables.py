@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qvkeras.reports.analysis import MAX_ROWS_FOR_ALL_PAIRS, Analysis, Record
 from qvkeras.reports.manifest import Group
-from qvkeras.reports.metrics import METRICS
+from qvkeras.reports.metrics import SCORES, metric_of
 from qvkeras.reports.statistics import LEVEL
 
 MISSING = "n/a"
@@ -76,7 +76,7 @@ def published_tables(analysis: Analysis) -> Iterator[Table]:
                 "Percentile: the share of our seeds below a published single run, "
                 "with ties counted as half."
             )
-        title = f"Published against ours: {METRICS[metric].title}"
+        title = f"Published against ours: {metric_of(metric).title}"
         yield Table("published", title, " ".join(notes), header, rows, 2)
 
 
@@ -106,7 +106,7 @@ def _with_spread(mean: float, sd: float) -> str:
 
 
 def _results(group: Group, summary: Sequence[Record], runs: Sequence[Record]) -> Table:
-    metrics = [METRICS[name] for name in group.metrics]
+    metrics = [metric_of(name) for name in group.metrics]
     finished = [run["row"] for run in runs if run["error"] is None]
     rows = {}
     for row in group.rows:
@@ -120,9 +120,15 @@ def _results(group: Group, summary: Sequence[Record], runs: Sequence[Record]) ->
             mean += f" ({r['n']} of {done + r['failed']})"
         spread = number(r["sd"], r["mean"] or r["sd"]) if r["n"] > 1 else MISSING
         rows[r["row"]] += [mean, spread]
+        if r["metric"] in SCORES:
+            rows[r["row"]].append(number(r["se"], r["mean"] or r["se"]))
     meanings = " ".join(f"{metric.title}: {metric.meaning}." for metric in metrics)
     note = f"Mean and population standard deviation over seeds. {meanings}"
-    titles = [title for metric in metrics for title in (metric.title, metric.spread_title)]
+    titles = []
+    for name, metric in zip(group.metrics, metrics, strict=True):
+        titles += [metric.title, metric.spread_title, *["SE"] * (name in SCORES)]
+    if "SE" in titles:
+        note += " SE: the mean's standard error over seeds, or over a single run's episodes."
     return Table("results", group.title, note, ["Row", "Seeds", *titles], list(rows.values()))
 
 
@@ -134,7 +140,7 @@ def _iqm(group: Group, summary: Sequence[Record]) -> Table:
         if 0 < r["n"] < r["seeds"]:
             cell += f" ({r['n']} of {r['seeds']})"
         rows[r["row"]].append(cell)
-    header = ["Row", *(METRICS[name].title for name in group.metrics)]
+    header = ["Row", *(metric_of(name).title for name in group.metrics)]
     note = "The mean of the middle half of the seeds, with its 95% interval."
     return Table("iqm", f"{group.title}: interquartile means", note, header, list(rows.values()))
 
@@ -142,7 +148,7 @@ def _iqm(group: Group, summary: Sequence[Record]) -> Table:
 def _pairs(group: Group, pairs: Sequence[Record]) -> Table:
     rows = [
         [
-            *(METRICS[r["metric"]].title, r["row"], r["against"], number(r["difference"])),
+            *(metric_of(r["metric"]).title, r["row"], r["against"], number(r["difference"])),
             *(_fixed(r["improvement"], 2), p_value(r["p_holm"])),
         ]
         for r in pairs
@@ -167,5 +173,5 @@ def _pairs(group: Group, pairs: Sequence[Record]) -> Table:
 def _best(group: Group, runs: Sequence[Record]) -> Table:
     # Without its score, which the choice would flatter.
     rows = [[r["row"], r["run_dir"]] for r in runs if r["best_of_row"]]
-    note = "The run with the highest final score. Export its model with: qvkeras export RUN"
+    note = "The run with the highest validation score. Export its model with: qvkeras export RUN"
     return Table("best", f"{group.title}: best runs", note, ["Row", "Run"], rows, 2)

@@ -1,19 +1,23 @@
 """A run's fully resolved request, as `config.json` stores it. Never imports TensorFlow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
+import gymnasium as gym
 from pydantic import Field
 
 from qvkeras.envs import minatar
 from qvkeras.envs.describe import describe, describe_like
+from qvkeras.envs.info_check import check_info_keys, with_info_keys
 from qvkeras.envs.probe import Obstacle, Verdict, probe
 from qvkeras.envs.source import EnvFactory, EnvSource, time_limit
 from qvkeras.envs.spaces import Spaces
+from qvkeras.envs.user_code import Wrapper, WrapperLike, wrappers_of
 from qvkeras.errors import InputError
 from qvkeras.files import slug
 from qvkeras.runs.code import code_digest, reload_if_edited
+from qvkeras.runs.fine_tuning import Origin, Start, gentle
 from qvkeras.runs.seeds import MAX_SEED
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.layering import Layer
@@ -32,10 +36,21 @@ DEVICES = ("auto", "cpu", "gpu")
 _LIBRARIES = ("qvkeras", "tensorflow", "keras", "gymnasium", "ale-py", "numpy")
 
 
+class Stage(NamedTuple):
+    """An environment on which models are scored."""
+
+    source: EnvSource
+    cap: int  # episodes are cut here
+    is_limited: bool  # the environment or the user has set that cap
+
+
 class RunConfig(Model):
     format_version: Literal[1] = FORMAT_VERSION  # type: ignore[assignment]
     agent: AgentSpec
     env: EnvSource
+    eval_env: EnvSource | None = None  # where the best model is chosen, if not on `env`
+    test_env: EnvSource | None = None  # where the final score is taken, if not there
+    init_from: Origin | None = None
     seed: Annotated[int, Field(ge=0, le=MAX_SEED), NUMERIC]
     engine: Annotated[str, choice(*ENGINES)]
     device: Annotated[str, choice(*DEVICES)]
@@ -43,6 +58,8 @@ class RunConfig(Model):
     solved_at: Number | None  # the environment's own threshold
     episode_cap: int  # evaluation cuts episodes here
     time_limit: int | None = None
+    eval_time_limit: int | None = None
+    test_time_limit: int | None = None
     obstacle: Obstacle | None = None  # why the probe turned `single_env` on
     settings: Settings
     spaces: Spaces
@@ -57,13 +74,46 @@ class RunConfig(Model):
         return f"{slug(self.agent.name)}-{slug(self.env.label)}"
 
     @property
+    def envs(self) -> dict[str, EnvSource]:
+        """Those that it has, by the name of their field. Training's comes first."""
+        named = {"env": self.env, "eval_env": self.eval_env, "test_env": self.test_env}
+        return {name: source for name, source in named.items() if source}
+
+    @property
+    def sources(self) -> list[EnvSource]:
+        return list(self.envs.values())
+
+    @property
+    def all_args(self) -> dict[str, Any]:
+        """Of every environment and wrapper."""
+        return {
+            f"{n}.{key}": x for n, env in enumerate(self.sources) for key, x in env.all_args.items()
+        }
+
+    @property
+    def validation(self) -> Stage:
+        if self.eval_env:
+            return self._stage(self.eval_env, self.eval_time_limit)
+        return self._stage(self.env, self.time_limit)._replace(cap=self.episode_cap)
+
+    @property
+    def test(self) -> Stage:
+        return (
+            self._stage(self.test_env, self.test_time_limit) if self.test_env else self.validation
+        )
+
+    def _stage(self, source: EnvSource, limit: int | None) -> Stage:
+        is_limited = bool(limit or self.settings.evaluation.max_steps)
+        return Stage(source, episode_cap(self.settings, limit), is_limited)
+
+    @property
     def is_large(self) -> bool:
         """Whether arithmetic outweighs overhead, so that more threads or a GPU help."""
         return self.spaces.has_large_images or self.settings.network.hidden_weights >= LARGE_MLP
 
 
 def plan_run(
-    agent: Reference | AgentSpec,
+    agent: Reference | AgentSpec | None,
     env: str | EnvFactory,
     *,
     preset: Reference | None = None,
@@ -73,6 +123,13 @@ def plan_run(
     episodes: int | None = None,
     stop_at: float | str | None = None,
     env_args: Mapping[str, Any] | None = None,
+    wrappers: Sequence[WrapperLike | Wrapper] = (),
+    eval_env: str | EnvFactory | None = None,
+    eval_env_args: Mapping[str, Any] | None = None,
+    test_env: str | EnvFactory | None = None,
+    test_env_args: Mapping[str, Any] | None = None,
+    init_from: Start | None = None,
+    log_info: Sequence[str] = (),
     engine: str = "auto",
     device: str = "auto",
     registry: Registry | None = None,
@@ -82,18 +139,35 @@ def plan_run(
     if steps is not None and episodes is not None:
         raise InputError("Give the budget as either steps or episodes, not both.")
     registry = registry or Registry()
+    if agent is None:
+        if init_from is None:
+            raise InputError("Name an agent, or a model to start from with --init-from.")
+        agent = init_from.agent
     spec = agent if isinstance(agent, AgentSpec) else registry.agent(agent)
-    reload_if_edited(env)
-    source = EnvSource.of(env, env_args)
+    reload_if_edited(env, eval_env, test_env, *(each.name for each in wrappers_of(wrappers)))
+    envs = {"env": (source := EnvSource.of(env, env_args, wrappers))}
+    if eval_env is not None or eval_env_args:
+        envs["eval_env"] = source.varied(eval_env, eval_env_args, "eval_env")
+    if test_env is not None or test_env_args:
+        envs["test_env"] = envs.get("eval_env", source).varied(test_env, test_env_args, "test_env")
     # Raw memory is a vector, which the settings for images do not suit.
     frames = source.is_atari and source.args.get("obs_type") != "ram"
     overrides = [Layer("settings", settings or {}), budget_layer(steps, episodes)]
     if source.label.startswith(minatar.PREFIX):  # 10×10×10 would be ambiguous
         overrides.insert(0, Layer("MinAtar", {"network.channels": "last"}))
+    if init_from:
+        overrides.insert(0, init_from.layer(has_own_preset=preset is not None))
     preset = preset or spec.preset or ("atari" if frames else "default")
     resolved = registry.settings(spec, preset, overrides)
+    resolved = with_info_keys(resolved, log_info, list(envs.values()))
+    if init_from:
+        init_from.check_fits(spec, resolved)
+        resolved = gentle(resolved, settings or {})
     with source.opened() as made:
-        spaces = describe(made, resolved, stacked_frames=frames)
+        # After a wrapper, one stack of frames need not be the last one moved on by a frame.
+        spaces = describe(made, resolved, stacked_frames=frames and not source.wrappers)
+        if init_from:
+            spaces, resolved = _like_the_start(made, spaces, resolved, init_from)
         limit = time_limit(made)
         solved_at = made.spec.reward_threshold if made.spec else None
     resolved = _with_settled_copies(resolved, limit)
@@ -103,7 +177,9 @@ def plan_run(
         raise InputError("Stopping at a score needs evaluation. Set evaluation.every above 0.")
     config = {
         "agent": spec,
-        "env": source,
+        **envs,
+        "init_from": init_from and init_from.origin,
+        "own_trunk": init_from and init_from.own_trunk,
         "seed": seed,
         "engine": engine,
         "device": device,
@@ -114,25 +190,34 @@ def plan_run(
         "settings": resolved,
         "spaces": spaces,
         "versions": library_versions(),
-        "code": [code_digest(source)],
+        "code": [code_digest(list(envs.values()))],
     }
-    planned = probed(validate(RunConfig, config, ""), verdicts)
+    planned = probed(_with_held_out_limits(validate(RunConfig, config, "")), verdicts)
     _check_an_update_runs(planned.settings, limit)
+    check_info_keys(planned.env, spaces, planned.settings)
     return planned
 
 
 def probed(config: RunConfig, verdicts: dict[str, Verdict] | None = None) -> RunConfig:
     """The config, with one copy unless the probe finds many to be safe."""
-    source, settings, verdicts = config.env, config.settings, {} if verdicts is None else verdicts
-    count = settings.copies + 1  # evaluation takes more only if it can
-    key = f"{source!r}, {count}, {settings.single_env}"
-    if key not in verdicts:
-        verdicts[key] = probe(source, config.spaces, settings, count)
-    obstacle, uses_global_random = verdicts[key]
+    settings, verdicts = config.settings, {} if verdicts is None else verdicts
+    found: dict[str, Verdict] = {}
+    for name, source in config.envs.items():
+        count = settings.copies + 1 if name == "env" else 2  # evaluation takes more only if it can
+        key = f"{source!r}, {count}, {settings.single_env}"
+        if key not in verdicts:
+            verdicts[key] = probe(source, config.spaces, settings, count)
+        found[name] = verdicts[key]
+        if found[name].fault and not found["env"].fault:  # or it would show only after training
+            raise InputError(f"{name}, under random actions: {found[name].fault}")
+    obstacle = next((verdict.obstacle for verdict in found.values() if verdict.obstacle), None)
     if obstacle:
         settings = settings.model_copy(update={"num_envs": 1, "single_env": True})
-    source = source.model_copy(update={"uses_global_random": uses_global_random})
-    return config.model_copy(update={"env": source, "settings": settings, "obstacle": obstacle})
+    envs = {
+        name: source.model_copy(update={"uses_global_random": found[name].uses_global_random})
+        for name, source in config.envs.items()
+    }
+    return config.model_copy(update={**envs, "settings": settings, "obstacle": obstacle})
 
 
 def refitted(config: RunConfig) -> RunConfig:
@@ -147,7 +232,40 @@ def refitted(config: RunConfig) -> RunConfig:
     # How the environment is read follows the edit. How the networks scale their inputs stays.
     spaces = fitting[0].model_copy(update={"leaves": config.spaces.leaves})
     cap = episode_cap(config.settings, limit)
-    return config.model_copy(update={"spaces": spaces, "time_limit": limit, "episode_cap": cap})
+    update = {"spaces": spaces, "time_limit": limit, "episode_cap": cap}
+    return _with_held_out_limits(config.model_copy(update=update))
+
+
+def _with_held_out_limits(config: RunConfig) -> RunConfig:
+    """Also checks that the environments for validation and the test suit the networks."""
+    limits = {}
+    for name, source in list(config.envs.items())[1:]:
+        try:
+            with source.opened() as made:
+                found = describe(made, config.settings)
+                limits[name.replace("_env", "_time_limit")] = time_limit(made)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from error
+        masks = {(each.mask_in_info, each.mask_from_method) for each in (found, config.spaces)}
+        if not found.fits(config.spaces) or len(masks) > 1:
+            raise InputError(
+                f"{name}: {source.id} has other observations, actions or masks than the training "
+                "environment. One policy must fit both."
+            )
+    return config.model_copy(update=limits)
+
+
+def _like_the_start(
+    made: gym.Env, own: Spaces, settings: Settings, start: Start
+) -> tuple[Spaces, Settings]:
+    if not (fitting := describe_like(made, start.spaces, settings)):
+        raise InputError(
+            "The environment has other observations, actions or masks than the model to start "
+            "from. Give it the same wrappers and spaces, or leave init_from out."
+        )
+    # Its weights expect inputs that are scaled as its own were.
+    update = {"leaves": start.spaces.leaves, "stacked_frames": own.stacked_frames}
+    return fitting[0].model_copy(update=update), fitting[1]
 
 
 def episode_cap(settings: Settings, time_limit: int | None) -> int:

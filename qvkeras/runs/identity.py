@@ -10,7 +10,8 @@ _WITHOUT_EFFECT: Any = {
     "seed": True,
     "versions": True,
     "agent": {"description", "settings"},  # the agent's settings are in the resolved ones
-    "env": {"folder"},
+    **{name: {"folder"} for name in ("env", "eval_env", "test_env")},
+    "init_from": {"path"},
     "settings": {"checkpoint_seconds", "env_timeout_seconds"},
 }
 

@@ -6,27 +6,36 @@ import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import tensorflow as tf
+
+from qvkeras.envs.info_numbers import known_values
 
 Row = dict[str, Any]
 
 
 class CsvLog:
-    """A checkpoint notes the file's size. Cutting back to it undoes the rows that came later."""
+    """A checkpoint notes the file's size. Cutting back to it undoes the rows that came later.
+
+    A file that is continued keeps the columns that it has.
+    """
 
     def __init__(self, path: Path, columns: Sequence[str], size: int = 0) -> None:
         self._path, self._columns = path, columns
         path.touch()
         os.truncate(path, size)
-        if not size:
+        if size:
+            with path.open(newline="", encoding="utf-8") as file:
+                self._columns = next(csv.reader(file))
+        else:
             self.append([{column: column for column in columns}])
 
     def append(self, rows: Iterable[Row]) -> None:
         text = io.StringIO()
-        csv.DictWriter(text, self._columns, lineterminator="\n").writerows(rows)
+        csv.DictWriter(text, self._columns, lineterminator="\n", extrasaction="ignore").writerows(
+            rows
+        )
         with self._path.open("ab") as file:
             file.write(text.getvalue().encode())
 
@@ -53,8 +62,8 @@ class TensorBoardLog:
     def scalars(self, group: str, rows: Sequence[Mapping[str, float | None]]) -> None:
         summary = tf.compat.v1.Summary()
         for column in rows[0].keys() - {"step"}:
-            if values := [value for row in rows if (value := row[column]) is not None]:
-                summary.value.add(tag=f"{group}/{column}", simple_value=fmean(values))
+            if (values := known_values(column, [row[column] for row in rows])).size:
+                summary.value.add(tag=f"{group}/{column}", simple_value=values.mean())
         self._write(step=rows[-1]["step"], summary=summary)
 
     def _write(self, **fields: object) -> None:

@@ -35,6 +35,8 @@ def checkpoint_1_to_2(facts: dict[str, Any], old: Arrays) -> tuple[dict[str, Any
         elif group in ("networks", "best"):
             arrays[key] = array
     standing = facts["standing"] | {"judged_episodes": episodes}
+    standing.pop("first_round", None)
+    standing["played_at"] = standing["judged_at"]
     counts = {"steps": steps, "episodes": episodes, "updates": updates}
     added = {"format_version": 2, "counts": counts, "standing": standing, "ledger": {}}
     return facts | added, arrays

@@ -8,8 +8,17 @@ import math
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
 
+from qvkeras.spec.info_keys import MAX_KEYS, InfoKey, distinct
 from qvkeras.spec.model import NUMERIC, Count, Fraction, Model, Number, Positive, Problem, choice
 
 MAX_LAYERS = 16
@@ -79,6 +88,15 @@ Widths = Annotated[
     Field(max_length=MAX_LAYERS),
     BeforeValidator(_as_list),
 ]
+
+
+def _as_words(value: Any) -> Any:
+    """Take `mission`, `a,b` and a Tuple's `2` as people type them."""
+    words = _as_list(value)
+    return [str(word).strip() for word in words] if isinstance(words, list | tuple) else words
+
+
+Words = Annotated[tuple[str, ...], Field(max_length=MAX_KEYS), BeforeValidator(_as_words)]
 
 
 class Network(Model):
@@ -257,6 +275,13 @@ class Settings(Model):
     mask_layout: Annotated[str, choice(AUTO, "combinations", "dimensions")] = Field(
         AUTO, description="What the entries of a flat mask for MultiDiscrete actions stand for."
     )
+    history: Annotated[int, Field(ge=1, le=256), NUMERIC] = Field(
+        1, description="The policy sees this many latest observations."
+    )
+    ignore_observation: Words = Field((), description="Parts of the observation to leave out.")
+    log_info: Annotated[Words, AfterValidator(distinct)] = Field(
+        (), description="Numbers of info to log for each episode."
+    )
     num_envs: CopyCount = Field(1, description="Copies of the environment that feed the learner.")
     env_timeout_seconds: Annotated[float, Field(gt=0, le=86_400), NUMERIC] = Field(
         60, description="A worker process whose environment is silent for this long has hung."
@@ -274,6 +299,10 @@ class Settings(Model):
     def copies(self) -> int:
         """`num_envs`, which planning a run settles."""
         return 1 if isinstance(self.num_envs, str) else self.num_envs
+
+    @property
+    def info_columns(self) -> list[str]:
+        return [InfoKey.of(entry).column for entry in self.log_info]
 
     @property
     def trace(self) -> float:

@@ -115,7 +115,7 @@ class Backlog:
 
 
 def surveys_of(configs: Sequence[RunConfig]) -> list[Survey]:
-    return [planned_survey(config.env, config.code[-1]) for config in configs]
+    return [planned_survey(config.sources, config.code[-1]) for config in configs]
 
 
 def single_envs(configs: Sequence[RunConfig]) -> set[str]:

@@ -3,17 +3,19 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from qvkeras.envs.probe import Verdict
 from qvkeras.errors import InputError
+from qvkeras.exports.starting import find_start
 from qvkeras.reports.labels import describe_values, env_titles
 from qvkeras.reports.manifest import MAX_RUNS, Figures, Group, Manifest, Row, group_of, row_of
 from qvkeras.runs.code import surveying_once
 from qvkeras.runs.config import RunConfig, budget_layer, plan_run
 from qvkeras.spec.layering import Layer, has_key, merge_layers
 from qvkeras.spec.model import fold, validate
-from qvkeras.spec.registry import Reference, Registry
+from qvkeras.spec.registry import PathLike, Reference, Registry
 from qvkeras.study.spec import (
     MAX_ROWS,
     Part,
@@ -52,6 +54,8 @@ def plan_study(
     settings: Mapping[str, Any] | None = None,
     steps: int | None = None,
     episodes: int | None = None,
+    init_from: PathLike | None = None,
+    log_info: Sequence[str] = (),
     registry: Registry | None = None,
 ) -> Plan:
     """Resolve and check a study. The keywords override its file."""
@@ -60,7 +64,9 @@ def plan_study(
     overrides = merge_layers([Layer("settings", settings or {}), budget_layer(steps, episodes)])
     if isinstance(preset, str):
         preset = str(registry.locate("presets", preset).absolute())
-    parts = [_overridden(p, seeds, preset, overrides) for p in included_parts(whole, registry)]
+    start = str(Path(init_from).absolute()) if init_from else None
+    changes = {"seeds": seeds, "preset": preset, "init_from": start, "log_info": log_info or None}
+    parts = [_overridden(p, changes, overrides) for p in included_parts(whole, registry)]
     _check_size(whole.source, [part.spec for part in parts])
     groups = []
     jobs: dict[tuple[str, int], Job] = {}
@@ -85,9 +91,8 @@ def jobs_of(row: Row, config: RunConfig, title: str) -> list[Job]:
     ]
 
 
-def _overridden(part: Part, seeds: Any, preset: Any, settings: Mapping[str, Any]) -> Part:
+def _overridden(part: Part, changes: Mapping[str, Any], settings: Mapping[str, Any]) -> Part:
     spec = part.spec
-    changes = {"seeds": seeds, "preset": preset}
     fields = spec.model_dump(exclude_unset=True)
     fields |= {key: value for key, value in changes.items() if value is not None}
     fields["settings"] = merge_layers(
@@ -96,7 +101,7 @@ def _overridden(part: Part, seeds: Any, preset: Any, settings: Mapping[str, Any]
     for key in spec.grid:
         if has_key(settings, key):
             raise InputError(f"{key} is set, but the study's grid varies it. Leave one out.")
-    if preset is not None or settings:
+    if changes["preset"] is not None or changes["init_from"] or settings:
         fields["published"] = ()  # they describe the protocol as it was
     return part._replace(spec=validate(StudySpec, fields, part.source))
 
@@ -145,6 +150,7 @@ def _cells(part: Part, registry: Registry) -> Iterator[_Cell]:
     preset: Reference | None = spec.preset
     if isinstance(preset, str):
         preset = registry.locate("presets", preset, part.folder)
+    start = find_start(part.folder / spec.init_from if spec.init_from else None)
     for env, agent, *values in itertools.product(spec.envs, agents, *spec.grid.values()):
         point = dict(zip(spec.grid, values, strict=True))
         config = plan_run(
@@ -153,6 +159,13 @@ def _cells(part: Part, registry: Registry) -> Iterator[_Cell]:
             preset=preset,
             settings=merge_layers([Layer("settings", spec.settings), Layer("grid", point)]),
             env_args=env.args,
+            wrappers=env.wrappers,
+            eval_env=env.eval_env,
+            eval_env_args=env.eval_env_args,
+            test_env=env.test_env,
+            test_env_args=env.test_env_args,
+            init_from=start,
+            log_info=spec.log_info,
             stop_at=spec.stop_at,
             engine=spec.engine,
             device=spec.device,

@@ -52,6 +52,8 @@ def run_study(
     settings: Mapping[str, Any] | None = None,
     steps: int | None = None,
     episodes: int | None = None,
+    init_from: PathLike | None = None,
+    log_info: Sequence[str] = (),
     registry: PathLike | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -66,6 +68,8 @@ def run_study(
         settings=settings,
         steps=steps,
         episodes=episodes,
+        init_from=init_from,
+        log_info=log_info,
         registry=Registry([registry] if registry else []),
     )
     return carry_out(plan, jobs=jobs, scheduler=scheduler, out=out, callbacks=callbacks)

@@ -50,12 +50,13 @@ class _Finder(MetaPathFinder):
 _finder = _Finder()
 
 
-def adopt(survey: Survey, env: EnvSource) -> None:
+def adopt(survey: Survey, envs: Sequence[EnvSource]) -> None:
     """Import the user's modules from the survey from now on. Raises if anything else differs."""
     if survey.learning != learning_digest():
         raise _refusal("qvkeras")
-    if env.folder and env.folder not in sys.path:
-        sys.path.append(env.folder)
+    for env in envs:
+        if env.folder and env.folder not in sys.path:
+            sys.path.append(env.folder)
     for name, release in survey.packages.items():
         if (here := release_of(name)) != release:
             raise _refusal(f"{name} ({here or 'missing'}, not {release})")
@@ -73,8 +74,8 @@ def adopt(survey: Survey, env: EnvSource) -> None:
             _finder.modules[name] = module
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
-    if describe_registration(env, Description()) != survey.registration:
-        raise _refusal(f"registration of {env.label}")
+    if describe_registration(envs, Description()) != survey.registration:
+        raise _refusal(f"registration of {envs[0].label}")
 
 
 class FileWatch:

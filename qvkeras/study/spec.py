@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
+from qvkeras.envs.user_code import MAX_WRAPPERS, Wrapper
 from qvkeras.errors import InputError
 from qvkeras.reports.manifest import Figures, MetricName, Seed, SeedCount
 from qvkeras.runs.config import DEVICES, ENGINES
@@ -30,9 +31,21 @@ NameOrObject = Annotated[
 ]
 
 
+WrapperOrName = Annotated[
+    Wrapper, BeforeValidator(lambda value: value, json_schema_input_type=str | Wrapper)
+]
+
+
 class Env(Model):
-    id: str = Field(description="A Gymnasium id, or my_module:MyEnv-v0.")
-    args: dict[str, Any] = Field({}, description="Arguments for gymnasium.make.")
+    id: str = Field(description="A Gymnasium id, my_module:MyEnv-v0, or my_module:MyClass.")
+    args: dict[str, Any] = Field({}, description="Arguments for the environment.")
+    wrappers: tuple[WrapperOrName, ...] = Field(
+        (), max_length=MAX_WRAPPERS, description="Each as module:Name[=JSON], innermost first."
+    )
+    eval_env: str | None = Field(None, description="Where the best model is chosen.")
+    eval_env_args: dict[str, Any] = Field({}, description="The arguments that differ there.")
+    test_env: str | None = Field(None, description="Where the final score is taken.")
+    test_env_args: dict[str, Any] = Field({}, description="The arguments that differ there.")
     name: Name | None = Field(None, description="What reports call it, in place of id and args.")
 
 
@@ -64,6 +77,8 @@ class StudySpec(Model):
     envs: tuple[EnvOrId, ...] = ()
     preset: NameOrObject | None = None
     settings: dict[str, Any] = Field({}, description="Settings for every run.")
+    init_from: str | None = Field(None, description="A run or an export that every run fine-tunes.")
+    log_info: tuple[str, ...] = Field((), description="Numbers of info to log for each episode.")
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
         {}, description="For each setting, the values to try. Every combination is a row."
     )

@@ -13,14 +13,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qvkeras.envs.probe import Verdict
+from qvkeras.envs.user_code import WrapperLike
 from qvkeras.errors import InputError, RunFailed, import_extra
+from qvkeras.exports.starting import find_start
 from qvkeras.files import write_json
 from qvkeras.reports import statistics
 from qvkeras.reports.analysis import merits_of
 from qvkeras.reports.formats import as_csv
 from qvkeras.reports.labels import env_title
-from qvkeras.reports.manifest import MAX_RUNS, Manifest, group_of, row_of
-from qvkeras.reports.metrics import METRICS, metric_named
+from qvkeras.reports.manifest import MAX_RUNS, Manifest, check_logged, group_of, row_of
+from qvkeras.reports.metrics import metric_named, metric_of
 from qvkeras.reports.redaction import redacted
 from qvkeras.reports.results import GroupResult, read_group
 from qvkeras.reports.sources import Source
@@ -46,8 +48,9 @@ FIRST_FINAL_SEED = "evaluation.first_final_seed"
 class Trial(NamedTuple):
     number: int
     settings: dict[str, Any]
-    score: float | None  # the mean over seeds, or None if any run failed
+    score: float | None  # the mean over seeds in validation, or None if any run failed
     error: str | None
+    standard_error: float | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,13 @@ def tune(
     steps: int | None = None,
     episodes: int | None = None,
     env_args: Mapping[str, Any] | None = None,
+    wrappers: Sequence[WrapperLike] = (),
+    eval_env: str | None = None,
+    eval_env_args: Mapping[str, Any] | None = None,
+    test_env: str | None = None,
+    test_env_args: Mapping[str, Any] | None = None,
+    init_from: PathLike | None = None,
+    log_info: Sequence[str] = (),
     registry: PathLike | Registry | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -89,6 +99,7 @@ def tune(
     fixed = merge_layers([Layer("settings", settings or {}), budget_layer(steps, episodes)])
 
     verdicts: dict[str, Verdict] = {}
+    first = find_start(init_from)
 
     def configure(values: Mapping[str, Any]) -> RunConfig:
         merged = merge_layers([Layer("settings", fixed), Layer("the space", values)])
@@ -98,6 +109,13 @@ def tune(
             preset=preset,
             settings=merged,
             env_args=env_args,
+            wrappers=wrappers,
+            eval_env=eval_env,
+            eval_env_args=eval_env_args,
+            test_env=test_env,
+            test_env_args=test_env_args,
+            init_from=first,
+            log_info=log_info,
             registry=known,
             verdicts=verdicts,
         )
@@ -110,9 +128,9 @@ def tune(
     with closing(open_executor(jobs, scheduler)) as executor, claimed(folder.path), _quiet(optuna):
         if not folder.manifest_file.exists():
             folder.write_manifest(Manifest(name=MANIFEST_NAME, description="", groups=()))
-        bench = _Bench(folder, executor, metric, start.env.args)
+        bench = _Bench(folder, executor, metric, start.all_args)
         search = optuna.create_study(
-            direction="minimize" if METRICS[metric].lower_is_better else "maximize",
+            direction="minimize" if metric_of(metric).lower_is_better else "maximize",
             sampler=optuna.samplers.TPESampler(seed=0),
         )
         ended: list[Trial] = []
@@ -132,7 +150,7 @@ def tune(
         best = ended[search.best_trial.number]
         tuned = configure(best.settings)
         overrides = _write_preset(folder.path / PRESET_FILE, tuned, known)
-        # The search's test episodes have had a part in the choice, as its seeds have.
+        # Without evaluation, the search has gone by the usual test episodes.
         unseen = {
             FIRST_FINAL_SEED: (tuned.settings.evaluation.first_final_seed + CHECK_SEED) % 2**28
         }
@@ -162,9 +180,9 @@ class _Bench(NamedTuple):
         [row] = self._measure({"trial": config}, range(SEARCH_SEED, SEARCH_SEED + seeds)).rows
         if failures := [f"Seed {run.seed}: {run.error}" for run in row.runs if run.error]:
             return Trial(number, values, None, " ".join(failures))
-        if (scores := row.values(self.metric)).size < seeds:
+        if (scores := row.values(self.metric, in_validation=True)).size < seeds:
             return Trial(number, values, None, f"Its runs have no {self.metric}.")
-        return Trial(number, values, float(scores.mean()), None)
+        return Trial(number, values, float(scores.mean()), None, _or_none(Moments.of(scores).se))
 
     def check(self, start: RunConfig, tuned: RunConfig, seeds: int) -> dict[str, Any]:
         """The best of many noisy scores flatters itself, so it is measured anew."""
@@ -182,11 +200,14 @@ class _Bench(NamedTuple):
             for row in result.rows
         )
         p = statistics.compare(*(merits_of(row, self.metric) for row in result.rows))
-        numbers = {"start": before, "tuned": after, "p": p}
+        numbers = {"start": before, "tuned": after, "p": p} | {
+            f"{row.row.label}_standard_error": Moments.of(row.values(self.metric)).se
+            for row in result.rows
+        }
         return {
             "metric": self.metric,
             "seeds": seeds,
-            **{key: None if math.isnan(value) else value for key, value in numbers.items()},
+            **{key: _or_none(value) for key, value in numbers.items()},
             "failed": [
                 f"{row.row.label}, seed {run.seed}: {run.error}"
                 for row in result.rows
@@ -204,6 +225,10 @@ class _Bench(NamedTuple):
         return read_group(Source.within(self.folder, group))
 
 
+def _or_none(number: float) -> float | None:
+    return None if math.isnan(number) else number
+
+
 def _check_size(trials: int, seeds: int) -> None:
     if min(trials, seeds) < 1:
         raise InputError("trials and seeds must each be at least 1.")
@@ -217,6 +242,7 @@ def _check_size(trials: int, seeds: int) -> None:
 def _check_metric(metric: str, config: RunConfig, space: Space) -> None:
     if metric == "solved" and config.solved_at is None:
         raise InputError(f"{config.env.id} has no reward_threshold. Tune for another metric.")
+    check_logged([metric], [config])
     if metric == "steps":
         raise InputError(
             "Every trial trains for the same steps, or the same episodes. Tune for another metric."
@@ -267,8 +293,14 @@ def _write_trials(path: Path, trials: Sequence[Trial]) -> None:
         return json.dumps(value) if isinstance(value, dict | list) else value
 
     records = [
-        {"trial": number, "score": score, **{k: cell(v) for k, v in values.items()}, "error": error}
-        for number, values, score, error in trials
+        {
+            "trial": number,
+            "score": score,
+            **{k: cell(v) for k, v in values.items()},
+            "error": error,
+            "standard_error": se,
+        }
+        for number, values, score, error, se in trials
     ]
     write_file(path, as_csv(records).encode())
 

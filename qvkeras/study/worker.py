@@ -6,6 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from qvkeras.errors import InputError, RunFailed
+from qvkeras.exports.starting import starting_weights
 from qvkeras.runs.code import Survey
 from qvkeras.runs.config import FORMAT_VERSION, RunConfig, library_versions
 from qvkeras.runs.folder import RunFolder
@@ -25,10 +26,11 @@ def train_run(config_json: str, survey: Survey) -> Files:
     """Raises `InputError` if the config cannot be built. Any other fault is in the summary."""
     config = RunConfig.model_validate_json(config_json).model_copy(update={"versions": _versions()})
     _engines()  # TensorFlow starts on our terms, even if the environment imports it
-    adopt(survey, config.env)
+    adopt(survey, config.sources)
     watch = FileWatch(survey, config.env)
     with tempfile.TemporaryDirectory() as scratch:
         try:
+            first = starting_weights(config)
             engine = _engines().engine_for(config)
         except InputError as error:
             raise InputError(f"{config.agent.name} on {config.env.id}: {error}") from error
@@ -37,7 +39,7 @@ def train_run(config_json: str, survey: Survey) -> Files:
         folder, failure = RunFolder(scratch), None
         folder.write_config(config)
         try:
-            Recorder(engine, folder).run()
+            Recorder(engine, folder, start=first).run()
         except BaseException as error:  # the environment is the user's code, and may call exit
             failure = error
         watch.check()

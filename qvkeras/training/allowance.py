@@ -14,6 +14,7 @@ class Ledger:
     """What evaluation has cost, and what is known of the lengths of episodes."""
 
     cap: int  # no episode is longer
+    is_limited: bool = True  # or else the cap is only ours, and says nothing of the episodes
     spent: int = 0
     longest: int = 0  # in training or evaluation
     typical: float = 0.0  # in the last evaluation
@@ -21,7 +22,7 @@ class Ledger:
     @property
     def room(self) -> int:
         """How long an episode may turn out to be."""
-        return min(self.cap, 2 * self.longest or self.cap)
+        return self.cap if self.is_limited else min(self.cap, 2 * self.longest or self.cap)
 
     def cost_of(self, episodes: int) -> float:
         return (episodes - 1) * (self.typical or self.longest or self.cap) + self.room
@@ -31,7 +32,9 @@ class Ledger:
     ) -> Episodes | None:
         """As many of the episodes as fit in `steps`, but at least `least`. None if that is none."""
         waves, count = [], 0
-        while (size := int(min(len(seeds) - count, max(least - count, steps / self.room)))) > 0:
+        while (
+            size := int(min(len(seeds) - count, max(least - count, self._fit(steps, count))))
+        ) > 0:
             waves.append(wave := player.play(seeds[count : count + size]))
             count, steps = count + size, steps - wave.steps
             self.longest = max(self.longest, int(wave.lengths.max()))
@@ -40,3 +43,7 @@ class Ledger:
         played = Episodes.join(waves)
         self.spent, self.typical = self.spent + played.steps, played.steps / count
         return played
+
+    def _fit(self, steps: float, finished: int) -> float:
+        """A model may never end an episode. So a guess is trusted only as far as it has held."""
+        return max(steps / self.cap, min(steps / self.room, max(1, finished)))

@@ -18,8 +18,6 @@ from qvkeras.xla.direct_call import DirectCall
 
 class CompiledEngine(Engine):
     name = "compiled"
-    has_twin = True
-    _side_by_side = 200  # these environments cost next to nothing to hold
 
     def __init__(
         self,
@@ -38,8 +36,12 @@ class CompiledEngine(Engine):
         self._twin_player = TwinPlayer(self._twin, self.policy, config)
 
     @property
+    def has_twin(self) -> bool:
+        return self.config.eval_env is None
+
+    @property
     def selection_player(self) -> Player:
-        if self.config.settings.evaluation.epsilon:
+        if self.config.settings.evaluation.epsilon or not self.has_twin:
             return self.real_player
         self._twin_player.gamma = self.config.settings.gamma
         return self._twin_player

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from qvkeras.agent.agent import Agent
 from qvkeras.envs.copies import Copies
+from qvkeras.envs.source import EnvSource
 from qvkeras.envs.workers import copies_of
 from qvkeras.errors import Diverged
 from qvkeras.networks.models import Blueprint
@@ -23,6 +24,9 @@ from qvkeras.training.tally import Counts, Tally
 from qvkeras.xla.direct_call import DirectCall, shared_array
 from qvkeras.xla.fusing import as_is, with_xla
 
+CHEAP_SIDE_BY_SIDE = 200  # copies of an environment that has a twin
+HEAD_START = 20_000  # the steps that a starting model's scaling counts as
+
 
 def blueprint_of(config: RunConfig) -> Blueprint:
     network, scale_values = config.settings.network, config.settings.scale_values
@@ -36,11 +40,9 @@ class Engine(ABC):
     """
 
     name: str
-    has_twin = False  # on which evaluation costs next to nothing
     tally: Tally
     failure: BaseException | None
     _block: int  # of the noise that is at hand
-    _side_by_side = SIDE_BY_SIDE
 
     def __init__(
         self,
@@ -55,6 +57,8 @@ class Engine(ABC):
         blueprint, self._copies = blueprint_of(config), config.settings.copies
         fuse = as_is if placement.xla_gradients else with_xla()
         self.agent = Agent(blueprint, config.settings, config.seed, trunk_weights, fuse)
+        if config.init_from:
+            self.agent.heads.encoder.head_start = self.agent.heads.scale.head_start = HEAD_START
         self._models = blueprint.build(config.seed, trunk_weights)
         self.policy = policy_model(blueprint, self._models)
         self._predict = DirectCall(self._outputs, jit_compile=False, any_batch=True)
@@ -75,17 +79,37 @@ class Engine(ABC):
         return self.tally.counts
 
     @property
+    def has_twin(self) -> bool:
+        """Whether the environment for validation has one, and so costs next to nothing."""
+        return False
+
+    @property
     def selection_player(self) -> Player:
-        """The player that picks the best model. `real_player` gives the final score."""
+        """The player that picks the best model. `real_player` plays the real environment."""
         return self.real_player
+
+    def test_player(self) -> Player:
+        """For the final score. Nothing can be trained or validated after this."""
+        if not self.config.test_env:
+            return self.real_player
+        self.close()
+        copies = self._hold(self.config.test_env, self._side_by_side(has_twin=False))
+        player = self._player_on(copies, self.config.test.cap)
+        player.before_step, player.meter = self.real_player.before_step, self.real_player.meter
+        return player
 
     @property
     def lends_its_env(self) -> bool:
-        """Whether evaluation plays on the environment that training uses."""
+        """Whether evaluation takes over or closes the environment that training uses."""
         return False
 
     def play_with(self, weights: Weights) -> None:
         self._assign(*(w for name in self._models.by_name for w in weights.get(name, [])))
+
+    def start_from(self, weights: Weights) -> None:
+        """Train on from a whole set of weights."""
+        self._models.set_weights(weights)
+        self.agent.heads.load_trained(self._models)
 
     def begin(self) -> None:
         """Start an episode on every copy, abandoning any open one."""
@@ -137,26 +161,34 @@ class Engine(ABC):
 
     def _configure(self, config: RunConfig) -> None:
         self.config, self.seeds, self._block = config, Seeds(config.seed), -1
-        self.tally = Tally(list(config.agent.heads), self._copies)
+        self.tally = Tally(list(config.agent.heads), self._copies, config.settings.info_columns)
         self.failure = None
         try:
-            copies = self._open_copies()
+            self._open_copies()
         except BaseException:
             self.close()
             raise
-        self.real_player = GymnasiumPlayer(
-            copies, self._predict_arrays, config.settings, config.episode_cap
-        )
 
-    def _open_copies(self) -> Copies:
-        """Returns those for evaluation, which opens more of them as it needs and can."""
-        return self._hold(1 if self.config.settings.single_env else self._side_by_side, opened=1)
+    def _open_copies(self) -> None:
+        """Evaluation opens more of them as it needs and can."""
+        source, cap, _ = self.config.validation
+        self._validation_envs = self._hold(source, self._side_by_side(self.has_twin))
+        self.real_player = self._player_on(self._validation_envs, cap)
+        if not self.lends_its_env:
+            self._validation_envs.open(1)
 
-    def _hold(self, width: int, opened: int) -> Copies:
+    def _side_by_side(self, has_twin: bool) -> int:
+        if self.config.settings.single_env:
+            return 1
+        return CHEAP_SIDE_BY_SIDE if has_twin else SIDE_BY_SIDE
+
+    def _hold(self, source: EnvSource, width: int) -> Copies:
         config = self.config
-        copies = copies_of(config.env, config.spaces, config.settings, width, self._env_workers)
-        self._held.enter_context(closing(copies)).open(opened)
-        return copies
+        copies = copies_of(source, config.spaces, config.settings, width, self._env_workers)
+        return self._held.enter_context(closing(copies))
+
+    def _player_on(self, copies: Copies, cap: int) -> GymnasiumPlayer:
+        return GymnasiumPlayer(copies, self._predict_arrays, self.config.settings, cap)
 
     def _assign_to_models(self, *values: tf.Tensor) -> None:
         variables = [v for model in self._models.by_name.values() for v in model.weights]

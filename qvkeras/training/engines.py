@@ -21,11 +21,12 @@ def make_engine(
     config: RunConfig, trunk_weights: Sequence[np.ndarray] = (), env_workers: int = 1
 ) -> Engine:
     check_worker_count(env_workers)
-    has_twin = twin_of(config.env) is not None
+    needs_the_real_one = config.settings.history > 1 or config.settings.log_info
+    has_twin = twin_of(config.env) is not None and not needs_the_real_one
     if config.engine == "compiled" and not has_twin:
         raise InputError(
-            f"The compiled engine runs only the unmodified {', '.join(TWINS)}, given by id. "
-            "Use --engine gymnasium."
+            f"The compiled engine runs only the unmodified {', '.join(TWINS)}, given by id, "
+            "without history or log_info. Use --engine gymnasium."
         )
     kind = CompiledEngine if has_twin and config.engine != "gymnasium" else GymnasiumEngine
     placement = place(config)

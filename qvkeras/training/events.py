@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from qvkeras.envs.meter import Playing
 from qvkeras.runs.config import RunConfig
 
+__all__ = ["Callback", "Evaluated", "Event", "Notice", "Playing", "Progress", "Row", "Started"]
+
 Row = dict[str, Any]
+GetPolicy = Callable[[], Any]  # gives a `Policy` with the weights that training has at the call
 
 
 class Started(NamedTuple):
@@ -22,12 +26,14 @@ class Progress(NamedTuple):
     steps: int
     episodes: int
     finished: list[Row]
+    policy: GetPolicy | None = None
 
 
 class Evaluated(NamedTuple):
     """A new row of `evaluations.csv`."""
 
     row: Row
+    policy: GetPolicy | None = None
 
 
 class Notice(NamedTuple):
@@ -36,5 +42,5 @@ class Notice(NamedTuple):
     message: str
 
 
-Event = Started | Progress | Evaluated | Notice
+Event = Started | Progress | Evaluated | Playing | Notice
 Callback = Callable[[Event], object]

@@ -10,9 +10,8 @@ import tensorflow as tf
 
 from qvkeras.agent.actor import Outcome
 from qvkeras.envs.boundary import EnvFault
-from qvkeras.envs.copies import Copies
 from qvkeras.envs.spaces import MASK, VECTOR, Observation
-from qvkeras.errors import Interrupted, RunFailed
+from qvkeras.errors import InputError, Interrupted, RunFailed
 from qvkeras.runs.config import RunConfig
 from qvkeras.training.engine import Engine
 from qvkeras.training.hardware import Placement
@@ -67,6 +66,7 @@ class GymnasiumEngine(Engine):
 
     def return_to_open_episodes(self) -> bool:
         """Environments cannot be saved, but a seed and the same actions lead to the same state."""
+        self._take_back_env()
         try:
             if self.config.obstacle != "unrepeatable" and self._repeats_open_episodes():
                 return True
@@ -76,6 +76,7 @@ class GymnasiumEngine(Engine):
         return False
 
     def _begin(self, noise: np.ndarray) -> None:
+        self._take_back_env()
         copies = range(self._copies)
         try:
             self._reset(copies, later=True)
@@ -110,7 +111,7 @@ class GymnasiumEngine(Engine):
         """Step these copies, and tell the Agent. Returns its log, and how many episodes ended."""
         envs, actions = self._envs, self._actions
         results = envs.step([(copy, self._env_actions[int(actions[copy])]) for copy in copies])
-        self._results[copies.start : copies.stop] = results
+        self._results[copies.start : copies.stop] = [result[:3] for result in results]
         self._copy_observations(self._seen)
         ended = [copy for copy, result in zip(copies, results, strict=True) if result.ended]
         if ended:
@@ -124,6 +125,7 @@ class GymnasiumEngine(Engine):
             self._taken[copy].append(int(actions[copy]))
         for copy in ended:
             self._note_new_episode(copy)
+            self.tally.numbers.append(results[copy - copies.start].numbers)
         self._actions = answer[:, -1].tolist()
         return answer[copies.start : copies.stop], len(ended)
 
@@ -161,11 +163,25 @@ class GymnasiumEngine(Engine):
             np.array_equal(shown[name], stored[name]) for name in stored
         )
 
-    def _open_copies(self) -> Copies:
+    def _open_copies(self) -> None:
         self._episode_numbers = list(range(-self._copies, 0))
         self._taken = [array("H") for _ in range(self._copies)]
-        self._envs = self._hold(self._copies, opened=self._copies)
-        return self._envs if self.lends_its_env else super()._open_copies()
+        self._envs = self._hold(self.config.env, self._copies)
+        self._envs.open(self._copies)
+        if self.lends_its_env and not self.config.eval_env:
+            self.real_player = self._player_on(self._envs, self.config.episode_cap)
+            return
+        super()._open_copies()
+        if self.lends_its_env:
+            self.real_player.before_play = self._envs.close
+
+    def _take_back_env(self) -> None:
+        if self.lends_its_env and self.config.eval_env:
+            self._validation_envs.close()
+            try:
+                self._envs.open(self._copies)
+            except InputError as error:
+                raise RunFailed(str(error)) from error
 
     def _agent_start(self, noise: tf.Tensor, flat: tf.Tensor, *images: tf.Tensor) -> tf.Tensor:
         self.agent.begin(self._parts(flat, images), noise)

@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from qvkeras.envs.meter import Meter, Playing
 from qvkeras.errors import Diverged, InputError, Interrupted, RunFailed
 from qvkeras.files import write_json
 from qvkeras.networks.weights import Weights
@@ -24,15 +25,23 @@ from qvkeras.training.events import Callback, Evaluated, Event, Notice, Progress
 from qvkeras.training.signals import DeferredSignals
 from qvkeras.training.trainer import Trainer
 
+PLAYING_SECONDS = 0.25  # between two `Playing` events
+
 
 class Recorder:
     """Keeps the least that a study needs: the two logs, the best weights and the summary."""
 
     def __init__(
-        self, engine: Engine, folder: RunFolder, callbacks: Sequence[Callback] = ()
+        self,
+        engine: Engine,
+        folder: RunFolder,
+        callbacks: Sequence[Callback] = (),
+        start: Weights | None = None,
     ) -> None:
+        """`start` holds the weights of a model to fine-tune."""
         self._engine, self._folder, self._callbacks = engine, folder, list(callbacks)
-        self._trainer = Trainer(engine)
+        self._trainer, self._start = Trainer(engine), start
+        engine.real_player.meter = Meter(tell=self._tell, seconds=PLAYING_SECONDS)
 
     def run(self) -> dict[str, Any]:
         """Train and return the summary. After `RunFailed`, the folder keeps the best model."""
@@ -59,12 +68,13 @@ class Recorder:
 
     def _open_logs(self, sizes: list[int]) -> None:
         folder, columns = self._folder, self._engine.tally.columns
+        own = self._engine.config.settings.info_columns
         self._episodes = CsvLog(folder.episodes_file, columns, sizes[0])
-        self._evaluations = CsvLog(folder.evaluations_file, selection.COLUMNS, sizes[1])
+        self._evaluations = CsvLog(folder.evaluations_file, [*selection.COLUMNS, *own], sizes[1])
 
     def _train(self) -> bool:
         """Returns whether a callback asked to stop."""
-        self._engine.begin()
+        self._trainer.begin(self._start)
         return self._record_training()
 
     def _record_training(self, *own_callbacks: Callback) -> bool:
@@ -81,6 +91,9 @@ class Recorder:
             if any(answer is True for answer in answers):
                 return True
         return False
+
+    def _tell(self, playing: Playing) -> None:
+        self._record([playing])
 
     def _keep_best(self) -> Weights:
         if weights := self._trainer.rule.best:
@@ -99,7 +112,7 @@ class Recorder:
             "run_dir": str(self._folder.path.absolute()),
             "saved_model": None,
             "agent": config.agent.name,
-            "env": config.env.id,
+            **{name: source.id for name, source in config.envs.items()},
             "seed": config.seed,
             "engine": self._engine.name,
             "device": self._engine.placement.device,
@@ -107,6 +120,8 @@ class Recorder:
             **totals,
             "evaluation_steps": trainer.rule.ledger.spent,
             "best": best if trainer.rule.best else None,
+            "validation": standing.validation,
+            **({"start": trainer.rule.start_score()} if config.init_from else {}),
         }
         write_json(self._folder.summary_file, summary)
         return summary
@@ -144,7 +159,7 @@ class ResumableRecorder(Recorder):
             self._record(self._trainer.pick_up())
             self._saved_at = time.monotonic()
         else:
-            self._engine.begin()
+            self._trainer.begin(self._start)
             self._checkpoint()
         try:
             with (

@@ -1,10 +1,12 @@
 """Adding up the Agent's log of steps into counts, and into the rows of `episodes.csv`."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from qvkeras.envs.info_numbers import Numbers
 from qvkeras.training.events import Row
 
 REWARD, ENDED, EXPLORATION, UPDATES = range(4)  # columns of the log; the updates' sums follow
@@ -17,9 +19,12 @@ class Counts(NamedTuple):
 
 
 class Tally:
-    def __init__(self, heads: Sequence[str], copies: int) -> None:
+    def __init__(self, heads: Sequence[str], copies: int, info_columns: Sequence[str] = ()) -> None:
         averages = [*(f"loss_{head}" for head in heads), "mean_q"]
         self.columns = ["episode", "step", "return", "length", *averages, "exploration"]
+        self.columns += info_columns
+        # The user's numbers of episodes that have ended, and are not yet added, in their order.
+        self.numbers: deque[Numbers] = deque()
         self.counts = Counts(0, 0, 0)
         # Each copy's open episode: its return and length, then the updates and sums since it began.
         self.open = np.zeros((copies, 3 + len(averages)))
@@ -62,6 +67,7 @@ class Tally:
         self.open[copy] = 0
         averages = [_rounded(value / updates) if updates else None for value in sums]
         values = [episode, step, total, int(length), *averages, _rounded(exploration)]
+        values += self.numbers.popleft() if self.numbers else ()
         return dict(zip(self.columns, values, strict=True))
 
 

@@ -39,14 +39,23 @@ class Trainer:
         target = self.config.stop_at
         return target is not None and self.rule.standing.sure_score >= target
 
+    def begin(self, start: Weights | None = None) -> None:
+        """`start` holds the weights of a model to fine-tune."""
+        if start:
+            self.engine.start_from(start)
+            self.rule.start = start
+        self.engine.begin()
+
     def train(self) -> Iterator[Event]:
         """Run until the budget is spent or the target is reached."""
+        if self.rule.start and not self.rule.best:
+            yield from self._evaluate(self.rule.first_look, "Scoring the starting model")
         step_budget = self.config.settings.steps or NEVER
         episode_budget = self.config.settings.episodes or NEVER
         while True:
             counts, (steps, episodes) = self.engine.counts, self._next_pause()
             if counts.steps >= steps or counts.episodes >= episodes:
-                yield from self._evaluate(self.rule.look)
+                yield from self._evaluate(self.rule.look, "Validation")
             elif (
                 counts.steps >= step_budget
                 or counts.episodes >= episode_budget
@@ -61,17 +70,18 @@ class Trainer:
         """Give the last model its chance. Checkpoint before this: a longer run would not do it."""
         self._raise_any_failure()
         counts = self.engine.counts
-        if not counts.updates:
+        if not counts.updates and not self.rule.best:
             raise RunFailed(
                 f"Training ended at step {counts.steps:,}, before its first update. "
                 "Raise the budget, or lower warmup_steps."
             )
-        yield from self._evaluate(self.rule.last_look)
+        yield from self._evaluate(self.rule.last_look, "Choosing the best model")
 
     def score(self, weights: Weights) -> dict[str, Any]:
-        """The final score: the real environment, on seeds that played no part in any choice."""
+        """The final score: the test environment, on seeds that played no part in any choice."""
         self.engine.play_with(weights)
-        return self.rule.final_score().score()
+        self.engine.real_player.meter.begin("Final score")
+        return self.rule.final_score()
 
     def state(self) -> State:
         """All but the Agent's variables."""
@@ -86,6 +96,7 @@ class Trainer:
             "tally": {"open": engine.tally.open},
             "environment": engine.environment_state(),
             "best": flatten_weights(self.rule.best or {}),
+            "start": flatten_weights(self.rule.start or {}),
         }
         arrays = {f"{g}/{name}": x for g, members in groups.items() for name, x in members.items()}
         return State(facts, arrays)
@@ -96,12 +107,15 @@ class Trainer:
         self.engine.tally.open = np.array(arrays["tally/open"])
         self.engine.load_environment_state(group(arrays, "environment"))
         self.totals, self.rule.standing = Totals(**facts["totals"]), Standing(**facts["standing"])
-        self.rule.ledger = Ledger(**facts["ledger"] | {"cap": self.config.episode_cap})
+        _, cap, is_limited = self.config.validation
+        self.rule.ledger = Ledger(**facts["ledger"] | {"cap": cap, "is_limited": is_limited})
+        self.rule.start = unflatten_weights(group(arrays, "start")) or None
         self.rule.best = unflatten_weights(group(arrays, "best")) or None
 
     def pick_up(self) -> Iterator[Notice]:
         """After `load`: see whether the environment is still what it was."""
         before = self.rule.standing.score
+        self.engine.real_player.meter.begin("Checking the best model")
         self.rule.score_best_again()
         self.engine.real_player.has_played = False
         if (now := self.rule.standing.score) != before:
@@ -138,8 +152,11 @@ class Trainer:
         self.totals.train_seconds += time.perf_counter() - started - compiling
         return Progress(engine.counts.steps, engine.counts.episodes, finished)
 
-    def _evaluate(self, look: Callable[[Counts, Row | None], Row | None]) -> Iterator[Event]:
+    def _evaluate(
+        self, look: Callable[[Counts, Row | None], Row | None], phase: str
+    ) -> Iterator[Event]:
         engine, started = self.engine, time.perf_counter()
+        engine.real_player.meter.begin(phase)
         row = look(engine.counts, self.totals.last_episode)
         self.totals.evaluation_seconds += time.perf_counter() - started
         if engine.lends_its_env and engine.real_player.has_played:

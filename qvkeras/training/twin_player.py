@@ -34,7 +34,8 @@ class TwinPlayer:
         padded = np.resize(uniforms, (self._width, size))  # one shape, so one compilation
         columns = self._compiled(padded, np.array(self.gamma))[0][:, : len(seeds)]
         returns, lengths, unfinished, *values = columns
-        return Episodes(returns, lengths.astype(int), (unfinished > 0) & self._cuts, *values)
+        cut, no_numbers = (unfinished > 0) & self._cuts, np.empty((len(seeds), 0))
+        return Episodes._make([returns, lengths.astype(int), cut, *values, no_numbers])
 
     def _episodes(self, uniforms: tf.Tensor, gamma: tf.Tensor) -> tf.Tensor:
         def predict(state: tf.Tensor) -> dict[str, tf.Tensor]:

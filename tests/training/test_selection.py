@@ -17,6 +17,7 @@ class ScriptedEngine:
     def __init__(self, config, *greedy_returns):
         self.config, self.seeds, self.selection_player = config, Seeds(0), self
         self.agent = SimpleNamespace(heads=SimpleNamespace(get_weights=lambda: self.weights))
+        self.has_twin = False
         self.weights, self.played_with, self.unplayed = None, [], list(greedy_returns)
 
     def play_with(self, weights):
@@ -25,7 +26,9 @@ class ScriptedEngine:
     def play(self, seeds):
         returns = np.array(self.unplayed.pop(0), float)
         assert len(returns) == len(seeds)
-        return Episodes(returns, returns, returns < 0, returns, returns, returns)
+        return Episodes(
+            returns, returns, returns < 0, returns, returns, returns, np.empty((len(seeds), 0))
+        )
 
 
 def test_a_lucky_first_round_does_not_shut_out_a_better_model():

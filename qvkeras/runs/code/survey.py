@@ -5,7 +5,7 @@ import importlib
 import importlib.util
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -63,12 +63,12 @@ class Survey:
         return "-".join(hashlib.sha256(repr(part).encode()).hexdigest()[:12] for part in parts)
 
 
-def code_digest(env: EnvSource) -> str:
-    key, known = env.model_dump_json(), _this_plan.get()
-    if known is None or env.from_function:
-        return _survey(env).digest
+def code_digest(envs: Sequence[EnvSource]) -> str:
+    key, known = _key_of(envs), _this_plan.get()
+    if known is None or any(env.from_function for env in envs):
+        return _survey(envs).digest
     if key not in known:
-        known[key] = _survey(env)
+        known[key] = _survey(envs)
         _planned[key, known[key].digest] = known[key]
     return known[key].digest
 
@@ -95,17 +95,22 @@ def surveying_once() -> Iterator[None]:
         _this_plan.reset(token)
 
 
-def planned_survey(env: EnvSource, digest: str) -> Survey:
+def planned_survey(envs: Sequence[EnvSource], digest: str) -> Survey:
     """What a planned run's digest stands for."""
-    survey = _planned.get((env.model_dump_json(), digest)) or _survey(env)
+    survey = _planned.get((_key_of(envs), digest)) or _survey(envs)
     if survey.digest != digest:
-        raise InputError(f"{env.id} has changed since its runs were planned. Start again.")
+        raise InputError(f"{envs[0].id} has changed since its runs were planned. Start again.")
     return survey
 
 
-def reload_if_edited(env_id: Any) -> None:
-    """Import a `module:Id` afresh if this process holds an older copy of it or of its imports."""
-    root = env_id.rpartition(":")[0].strip() if isinstance(env_id, str) else ""
+def reload_if_edited(*names: Any) -> None:
+    """Import each `module:name` afresh if this process holds an older copy of it or its imports."""
+    for name in names:
+        if isinstance(name, str):
+            _reload_if_edited(name.rpartition(":")[0].strip())
+
+
+def _reload_if_edited(root: str) -> None:
     if root not in _first_seen or root not in sys.modules:
         return
     modules, _ = _follow([root], homes=[root])
@@ -122,13 +127,18 @@ def reload_if_edited(env_id: Any) -> None:
         importlib.import_module(root)
 
 
-def describe_registration(env: EnvSource, description: Description) -> str:
+def describe_registration(envs: Sequence[EnvSource], description: Description) -> str:
+    return "".join(_registration(env, description) for env in envs)
+
+
+def _registration(env: EnvSource, description: Description) -> str:
+    if env.folder and env.folder not in sys.path:
+        sys.path.append(env.folder)
     if not env.from_function:
-        if env.folder and env.folder not in sys.path:
-            sys.path.append(env.folder)
         EnvSource.of(env.id)  # registers it
+    description.modules.update(env.modules)
     made_of: list[Any] = [env.factory]
-    if spec := gym.registry.get(env.label):
+    if not env.is_called and (spec := gym.registry.get(env.label)):
         entry_point: Any = spec.entry_point
         if isinstance(entry_point, str):
             module, _, name = entry_point.partition(":")
@@ -145,14 +155,22 @@ def places_of(env: EnvSource, modules: Iterable[Module]) -> list[Path]:
     return list(dict.fromkeys([Path(), Path(env.folder or ""), *beside]))
 
 
-def _survey(env: EnvSource) -> Survey:
-    importlib.invalidate_caches()
-    description = Description()
-    registration = describe_registration(env, description)
-    description.of(env.args)
+def _key_of(envs: Sequence[EnvSource]) -> str:
+    return "".join(env.model_dump_json(exclude={"uses_global_random"}) for env in envs)
+
+
+def _homes_of(env: EnvSource) -> set[str]:
     entry_point = getattr(gym.registry.get(env.label), "entry_point", env.factory)
     home = entry_point if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")
-    homes = {env.id.rpartition(":")[0], module_named_by(home or "")}
+    return {env.id.rpartition(":")[0], module_named_by(home or "")}
+
+
+def _survey(envs: Sequence[EnvSource]) -> Survey:
+    importlib.invalidate_caches()
+    description = Description()
+    registration = describe_registration(envs, description)
+    description.of([env.all_args for env in envs])
+    homes = {home for env in envs for home in _homes_of(env)}
     roots = {"gymnasium", *homes, *description.modules}
     if any(root.startswith("gymnasium.envs.box2d") for root in roots):
         roots.add("Box2D")
@@ -161,6 +179,7 @@ def _survey(env: EnvSource) -> Survey:
         modules, packages = _follow(roots, homes, map(module_named_by, description.texts))
     # A script also names the files of its experiment. Its environment's texts are described.
     own = [m for name, m in sorted(modules.items()) if _top(name) not in (*packages, "__main__")]
+    env = envs[0]
     places = places_of(env, own)
     literal = [path for m in own for path in files_among(inputs_of(m), places_of(env, [m]))]
     files = named_files([*description.texts, *literal], places)

@@ -1,0 +1,59 @@
+"""`history`, from the boundary to the export."""
+
+import numpy as np
+import pytest
+from helpers import QUICK, assert_same_run, plan, started
+from plant import Recall
+
+import qvkeras
+from qvkeras.envs.copies import LocalCopies
+
+MEMORY = {"history": 3, "ignore_observation": "mission"}
+
+
+def test_every_part_is_stacked_oldest_first_but_the_mask():
+    config = plan("dqn", "plant:Recall", MEMORY)
+    copies = LocalCopies(config.env.make, config.spaces, config.settings, 2)
+    copies.open(2)
+    copies.reset([(0, 0), (1, 0)])
+    for _ in range(2):  # the second episode sees nothing of the first
+        copies.reset([(1, 0)])
+        seen = [copies.leaves([1])]
+        for _ in range(2):
+            copies.step([(1, 1)])
+            seen.append(copies.leaves([1]))
+        clocks = [[0, 0, 0], [0, 0, 1], [0, 1, 2]]
+        assert [x["observation_clock"].ravel().tolist() for x in seen] == clocks
+        assert [x["observation_camera"][0, :, 4, 4, 0].tolist() for x in seen] == clocks
+        assert seen[2]["observation_cue"].tolist() == [[copies.envs[1].env.cue, 0, 0]]
+        assert [x["action_mask"][0, 0] for x in seen] == [1, 0, 1]
+    assert not copies.leaves([0])["observation_clock"].any()
+
+
+def test_a_twin_gives_way_to_the_real_environment():
+    assert started("dqn", "CartPole-v1", {"history": 2}).name == "gymnasium"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("only", [None, "camera"])
+def test_memory_is_learned_exported_and_resumed(only):
+    settings = {"history": 3, "optimizer.learning_rate": 0.003} if only else MEMORY
+    options = {"preset": QUICK, "settings": settings, "env_args": {"only": only}}
+    run = qvkeras.train("dqn", "plant:Recall", steps=900, export=False, **options)
+    assert run.mean_return == 1
+    policy = qvkeras.load(qvkeras.export(run, format="tflite" if only else "savedmodel"))
+    assert policy.card.spaces.stacked_frames == bool(only)
+    env, cues = Recall(only), set()
+    for seed in range(6):
+        episode, (observation, info), over = policy.episode(), env.reset(seed=seed), False
+        while not over:
+            action = episode.act(observation, info.get("action_mask"))
+            observation, reward, over, _, info = env.step(action)
+        assert reward == 1
+        cues.add(env.cue)
+    assert cues == {1, 2}
+    with pytest.raises(qvkeras.InputError, match=r"policy.episode\(\) keeps them"):
+        policy.act(observation, None if only else np.ones(3))
+    if only:
+        short = qvkeras.train("dqn", "plant:Recall", steps=500, export=False, **options)
+        assert_same_run(qvkeras.resume(short, steps=900, export=False), run)
