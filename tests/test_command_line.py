@@ -50,7 +50,7 @@ def test_own_agent_and_environment_from_run_to_eval(cli, tmp_path, monkeypatch):
     assert (summary["engine"], summary["steps"]) == ("gymnasium", 1200)
     assert summary == json.loads((run / "summary.json").read_text())
     header = (run / "episodes.csv").read_text().splitlines()[0]
-    assert header == "episode,step,return,length,loss_q,loss_v,mean_q,exploration"
+    assert header == "episode,step,return,length,loss_q,loss_v,mean_q,exploration,is_success"
     for policy in (run, model):
         assert (
             json.loads(cli("eval", policy, "--json").stdout)["returns"]

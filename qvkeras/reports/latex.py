@@ -102,8 +102,11 @@ def _column_sets(natural: Sequence[float], table: Table) -> Iterator[list[int]]:
     narrowest = NARROWEST_TEXT * 2 if len(texts) == 1 else NARROWEST_TEXT
     room = PAGE_WIDTH - sum(min(natural[index], narrowest) + GAP for index in texts)
     units = [[index] for index in range(len(texts), len(natural))]
-    if table.kind == "results":  # the seeds, and then each mean with its spread
-        units = [[1], *([index, index + 1] for index in range(2, len(natural), 2))]
+    if table.kind == "results":  # the seeds, and then each mean with its spread and any standard error
+        units, index = [[1]], 2
+        while index < len(natural):
+            size = 3 if table.header[index + 2 : index + 3] == ["SE"] else 2
+            units.append(list(range(index, index := index + size)))
     chosen: list[int] = []
     for unit in units:
         if chosen and sum(natural[index] + GAP for index in chosen + unit) - GAP > room:

@@ -40,6 +40,11 @@ class Start(NamedTuple):
         return Layer("init_from", values)
 
     def check_fits(self, agent: AgentSpec, settings: Settings) -> None:
+        if _acting_head(agent) != _acting_head(self.agent):
+            raise InputError(
+                f"The model to start from is a {self.agent.name}, whose acting head is of another "
+                f"kind than that of {agent.name}. Leave the agent out, to use the same."
+            )
         theirs, ours = (
             flat_values(x.model_dump(include=_FIXED)) for x in (self.settings, settings)
         )
@@ -49,11 +54,6 @@ class Start(NamedTuple):
                     f"{key} is {value} in the model to start from, and its weights depend on "
                     "that. Leave the setting out."
                 )
-        if _acting_head(agent) != _acting_head(self.agent):
-            raise InputError(
-                f"The model to start from is a {self.agent.name}, whose acting head is of another "
-                f"kind than that of {agent.name}. Leave the agent out, to use the same."
-            )
         if not settings.evaluation.every or settings.evaluation.rule != "mean":
             raise InputError(
                 "Fine-tuning compares each model with the one that it started from. "

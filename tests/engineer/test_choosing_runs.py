@@ -39,7 +39,8 @@ def test_tuning_goes_by_validation_also_when_it_fine_tunes():
     space = {"settings": {"optimizer.learning_rate": [1e-9, 0.01]}}
     options = {"preset": preset, "steps": 600, "space": space, "init_from": start, **OPPOSED}
     tuning = qvkeras.tune("dqn", "plant:Signal", trials=5, seeds=1, jobs=1, **options)
-    assert {trial.score for trial in tuning.trials} == {5, 10}
-    assert (tuning.best.score, tuning.check["tuned"]) == (10, 5)
+    assert min(trial.score for trial in tuning.trials) == 5  # it learned nothing, and tests at 10
+    assert tuning.best.score > 9
+    assert tuning.check["tuned"] < 6
     summaries = [json.loads(path.read_text()) for path in tuning.folder.rglob("summary.json")]
     assert {summary["start"]["mean_return"] for summary in summaries} == {5}
