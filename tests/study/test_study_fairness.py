@@ -41,7 +41,11 @@ def test_a_failed_run_is_unsolved_and_has_spent_its_budget():
 
     made = reported(files, ["solved", "steps", "final_score"], seeds=8, stop_at="solved")
     assert [row["mean"] for row in made.data["summary"]] == [0.625, (3 * 300 + 5 * 100) / 8, 500]
-    assert made.tables[1].rows[0][2::2] == ["0.625", "≥ 175.0 (5 of 8 got there)", "500.0 (5 of 8)"]
+    assert made.tables[1].rows[0][2:8:2] == [
+        "0.625",
+        "≥ 175.0 (5 of 8 got there)",
+        "500.0 (5 of 8)",
+    ]
 
 
 def test_missing_the_target_in_short_episodes_is_not_fast():
