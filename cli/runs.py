@@ -114,7 +114,7 @@ def _report(summary: dict[str, Any], as_json: bool) -> None:
     if start := summary.get("start"):
         scores["Starting model"] = f"{describe_score(start)}, the same as in validation"
     if validation := summary.get("validation"):
-        scores["Validation score"] = f"{describe_score(validation)} of {validated}, which chose it"
+        scores["Validation score"] = f"{describe_score(validation)} of {validated}"
     print_fields(
         {
             "Trained": trained.format(**summary),

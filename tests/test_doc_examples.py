@@ -21,6 +21,7 @@ TINY = {
 SMALLER = {"steps": 400, "seeds": 2, "trials": 1}
 # These pages' studies take from minutes to an hour, so they are only planned.
 RESULTS_PAGES = ("benchmarks.md", "defaults.md", "q-weight.md", "replication.md")
+OWN_TEST = "simulator.md"
 CART_POLE_RUN = "qvkeras run --agent dqn --env CartPole-v1"
 ASSUMED = {
     "exporting.md": CART_POLE_RUN,
@@ -30,6 +31,9 @@ ASSUMED = {
 MY_MODULE = """
 import gymnasium
 gymnasium.register("MyEnv-v0", "gymnasium.envs.classic_control:CartPoleEnv", max_episode_steps=50)
+
+def MyEnv(**args):
+    return gymnasium.make("MyEnv-v0")
 """
 
 
@@ -67,7 +71,7 @@ def readers_folder(tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if commands(p) or scripts(p)], ids=lambda p: p.name
+    "page", [p for p in PAGES if p.name != OWN_TEST and (commands(p) or scripts(p))], ids=lambda p: p.name
 )
 def test_examples_run(page, cli):
     if page.name != "agents.md":  # which makes its own

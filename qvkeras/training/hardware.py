@@ -53,6 +53,8 @@ def _check_replay_fits(config: RunConfig) -> None:
     filled = min(1, (settings.steps or math.inf) / capacity(settings))
     if filled * bytes_needed(config.spaces, settings) > 0.9 * (free := _free_memory()):
         raise too_large(config, f"{free / 1e9:,.1f} GB of memory is free")
+    if bytes_needed(config.spaces, settings) > (total := psutil.virtual_memory().total):
+        raise too_large(config, f"the machine has {total / 1e9:,.1f} GB")  # nor can it be reserved
 
 
 def _free_memory() -> int:
