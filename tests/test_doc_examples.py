@@ -71,7 +71,9 @@ def readers_folder(tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if p.name != OWN_TEST and (commands(p) or scripts(p))], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if p.name != OWN_TEST and (commands(p) or scripts(p))],
+    ids=lambda p: p.name,
 )
 def test_examples_run(page, cli):
     if page.name != "agents.md":  # which makes its own

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from qvkeras.envs.spaces import MASK, VECTOR, Observation, Spaces
-from qvkeras.networks.encoder import SCALER_PREFIX
+from qvkeras.networks.encoder import SCALER_PREFIX, as_changes
 
 
 class Encoder:
@@ -17,7 +17,7 @@ class Encoder:
     """
 
     def __init__(self, model: keras.Model, spaces: Spaces) -> None:
-        self.model = model
+        self.model, self._spaces = model, spaces
         self.head_start = 0  # loaded statistics count as this many observations
         self._pixel_axes = {leaf.name: leaf.axes[:2] for leaf in spaces.of_kind("image")}
         self.variables = {
@@ -54,7 +54,8 @@ class Encoder:
         count += self.head_start
         for part, pair in self.variables.items():
             if part == VECTOR:
-                pair.assign(_moments(pair, observation[part][: pair.shape[1]], count))
+                values = as_changes(observation[part][None, : pair.shape[1]], self._spaces)[0]
+                pair.assign(_moments(pair, values, count))
             else:
                 pair.assign(_range(pair, observation[part], self._pixel_axes[part], count))
 

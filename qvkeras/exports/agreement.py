@@ -35,6 +35,8 @@ def probes(spaces: Spaces, weights: Weights, count: int = PROBES) -> Arrays:
             start += leaf.size
             if leaf.dtype == "float32":
                 inputs[leaf.name] = mean + np.sqrt(variance) * inputs[leaf.name]
+                if spaces.history > 1:  # the statistics are of its changes
+                    inputs[leaf.name] = inputs[leaf.name][:, ::-1].cumsum(axis=1)[:, ::-1]
     if MASK in inputs:
         inputs[MASK][np.arange(count), random.integers(spaces.action_count, size=count)] = 1
     return {leaf.name: inputs[leaf.name].astype(leaf.dtype) for leaf in spaces.leaves}

@@ -36,13 +36,28 @@ def encoder_model(spaces: Spaces, network: Network) -> keras.Model:
     return keras.Model(inputs, outputs, name="encoder")
 
 
+def as_changes(continuous: Symbolic, spaces: Spaces) -> Symbolic:
+    """With a history, each older reading less the next one. The newest stay as they are.
+
+    Successive readings are nearly equal, so only on a scale of their own do the changes show.
+    """
+    if spaces.history == 1:
+        return continuous
+    gaps: list[int] = []
+    for leaf in spaces.of_kind("continuous"):
+        width = leaf.size // spaces.history
+        gaps += [width] * (leaf.size - width) + [0] * width
+    newer = ops.take(continuous, (np.arange(len(gaps)) + gaps).astype("int32"), axis=1)
+    return continuous - newer * np.sign(gaps).astype("float32")
+
+
 def _encode_vector(vector: Symbolic, spaces: Spaces, network: Network) -> Symbolic:
     columns = []
     offset = sum(leaf.size for leaf in spaces.of_kind("continuous"))
     if offset:
         continuous = vector[:, :offset]
         if network.standardize:
-            continuous = _scaled(continuous, VECTOR)
+            continuous = _scaled(as_changes(continuous, spaces), VECTOR)
         columns.append(continuous)
     starts = [start for leaf in spaces.of_kind("discrete") for start in leaf.starts]
     counts = [count for leaf in spaces.of_kind("discrete") for count in leaf.counts]

@@ -102,7 +102,9 @@ def _column_sets(natural: Sequence[float], table: Table) -> Iterator[list[int]]:
     narrowest = NARROWEST_TEXT * 2 if len(texts) == 1 else NARROWEST_TEXT
     room = PAGE_WIDTH - sum(min(natural[index], narrowest) + GAP for index in texts)
     units = [[index] for index in range(len(texts), len(natural))]
-    if table.kind == "results":  # the seeds, and then each mean with its spread and any standard error
+    if (
+        table.kind == "results"
+    ):  # the seeds, and then each mean with its spread and any standard error
         units, index = [[1]], 2
         while index < len(natural):
             size = 3 if table.header[index + 2 : index + 3] == ["SE"] else 2

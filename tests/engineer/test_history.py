@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import QUICK, assert_same_run, plan, started
+from helpers import QUICK, assert_same_run, last_weights, plan, started, train_until
 from plant import Recall
 
 import qvkeras
@@ -30,8 +30,15 @@ def test_every_part_is_stacked_oldest_first_but_the_mask():
     assert not copies.leaves([0])["observation_clock"].any()
 
 
-def test_a_twin_gives_way_to_the_real_environment():
-    assert started("dqn", "CartPole-v1", {"history": 2}).name == "gymnasium"
+def test_a_twin_gives_way_and_changes_are_scaled_by_their_own_spread():
+    engine = started("dqn", "CartPole-v1", {"history": 2, "warmup_steps": 1000})
+    assert engine.name == "gymnasium"
+    train_until(engine, 300)
+    _, variance = last_weights(engine)["encoder"]
+    assert variance[1] == pytest.approx(0.195**2, rel=0.2)  # what one push adds to the speed
+    reading = np.array([[[0, 3.0, 0, 0], [0, 3.195, 0, 0]]], np.float32)
+    features = engine.policy.get_layer("encoder")({"vector": reading.reshape(1, -1)})
+    assert np.ravel(features)[1] == pytest.approx(-1, abs=0.3)
 
 
 @pytest.mark.slow
@@ -54,6 +61,12 @@ def test_memory_is_learned_exported_and_resumed(only):
     assert cues == {1, 2}
     with pytest.raises(qvkeras.InputError, match=r"policy.episode\(\) keeps them"):
         policy.act(observation, None if only else np.ones(3))
-    if only:
+    if not only:
+        for format in ("onnx", "tflite"):
+            assert (
+                qvkeras.evaluate(qvkeras.export(run, format=format), "plant:Recall")["mean_return"]
+                == 1
+            )
+    else:
         short = qvkeras.train("dqn", "plant:Recall", steps=500, export=False, **options)
         assert_same_run(qvkeras.resume(short, steps=900, export=False), run)
