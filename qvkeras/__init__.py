@@ -17,13 +17,14 @@ if TYPE_CHECKING:
     from qvkeras.rules.target import target
     from qvkeras.study.runner import run_study
     from qvkeras.study.tune import tune
-    from qvkeras.training.events import Evaluated, Notice, Progress, Started
+    from qvkeras.training.events import Evaluated, Notice, Playing, Progress, Started
 
 __all__ = [
     "Evaluated",
     "InputError",
     "Interrupted",
     "Notice",
+    "Playing",
     "Policy",
     "Progress",
     "Run",
@@ -49,7 +50,7 @@ _HOMES = {
     "rules.target": ["target"],
     "study.runner": ["run_study"],
     "study.tune": ["tune"],
-    "training.events": ["Evaluated", "Notice", "Progress", "Started"],
+    "training.events": ["Evaluated", "Notice", "Playing", "Progress", "Started"],
 }
 
 
