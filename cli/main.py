@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from qvkeras.cli import agents, policies, runs, studies
+from qvkeras.cli import agents, inspection, policies, runs, studies
 from qvkeras.cli.output import complain, logging_to_stderr, write_in_any_encoding
 from qvkeras.errors import InputError, Interrupted, RunFailed
 
@@ -45,6 +45,6 @@ def main() -> None:
     """
 
 
-for module in (runs, policies, studies, agents):
+for module in (runs, policies, inspection, studies, agents):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from qvkeras.exports.evaluate import evaluate
     from qvkeras.exports.export import export
     from qvkeras.exports.policy import Policy, load
+    from qvkeras.inspection.page import inspect
     from qvkeras.launch import Run, resume, train
     from qvkeras.reports.report import report
     from qvkeras.study.runner import run_study
@@ -30,6 +31,7 @@ __all__ = [
     "Started",
     "evaluate",
     "export",
+    "inspect",
     "load",
     "report",
     "resume",
@@ -42,6 +44,7 @@ _HOMES = {
     "exports.evaluate": ["evaluate"],
     "exports.export": ["export"],
     "exports.policy": ["Policy", "load"],
+    "inspection.page": ["inspect"],
     "launch": ["Run", "resume", "train"],
     "reports.report": ["report"],
     "study.runner": ["run_study"],

@@ -61,7 +61,7 @@ def filming(env: gym.Env, path: Path) -> Iterator[Callable[[], None]]:
     if env.render_mode != "rgb_array" or "rgb_array" not in env.metadata.get("render_modes", ()):
         raise InputError("The environment cannot be filmed: it needs render_mode='rgb_array'.")
     env.reset(seed=0)
-    camera = _Camera(env)
+    camera = Camera(env)
     options = _ENCODINGS[path.suffix.lower()] | {"fps": env.metadata.get("render_fps") or 30}
     write_frames = import_extra("imageio_ffmpeg", "video").write_frames
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -79,7 +79,7 @@ def filming(env: gym.Env, path: Path) -> Iterator[Callable[[], None]]:
             raise RunFailed(f"FFmpeg could not write {path}.")
 
 
-class _Camera:
+class Camera:
     """Turns what `render` gives into RGB bytes of one size."""
 
     def __init__(self, env: gym.Env) -> None:

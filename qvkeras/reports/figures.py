@@ -26,7 +26,7 @@ COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"),
     *("#56B4E9", "#222222", "#882255", "#999933", "#332288"),
 )
-_STYLE: Any = {
+STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8.5,
     "axes.spines.top": False,
@@ -107,7 +107,7 @@ def draw_group(result: GroupResult) -> Iterator[Drawn]:
         crowded = f" Only the {len(rows)} rows with the highest final score are drawn."
     for name, layout in LAYOUTS.items():
         if panels := [panel for panel in layout.panels if _has_news(panel, rows)]:
-            with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            with matplotlib.rc_context(STYLE), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")
                 figure = _figure(result, rows, panels)
                 files = _saved(figure, "png"), _saved(figure, "pdf", CreationDate=None)

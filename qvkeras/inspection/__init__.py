@@ -1,0 +1,1 @@
+"""Seeing what a trained policy does: on one page, or in a window."""
