@@ -28,7 +28,8 @@ from qvkeras.reports.formats import one_line
 
 BLUE, ORANGE, INK = COLOURS[0], COLOURS[1], "0.2"
 PALE = 0.28  # the opacity of what is extrapolated
-DOTS, FRAMES, LABEL_LENGTH = 3000, 6, 24
+DOTS, FRAMES, LABEL_LENGTH, ACTION_ROWS = 3000, 6, 24, 8
+TICK_STEPS = [1, 2, 5, 10]
 
 Arguments = ParamSpec("Arguments")
 
@@ -72,15 +73,16 @@ def policy_map(grid: Map, palette: Palette) -> Figure:
     if len(grid.axes) == 1:
         cells = np.arange(len(opacity))
         size = 14 if len(cells) <= 100 else 6
-        left.scatter(cells, grid.actions, size, colours, linewidths=0)
-        _action_axis(left, grid.actions[opacity > 0], palette)
+        known = opacity > 0
+        heights = _action_axis(left, grid.actions[known], palette)[grid.actions]
+        left.scatter(cells[known], heights[known], size, colours[known], linewidths=0)
         right.scatter(cells, grid.values, size, BLUE, alpha=opacity, linewidths=0)
     else:
         # Extrapolated values may be wild, and must not use up the colours.
         seen = grid.values[grid.visited]
         scale = ScalarMappable(Normalize(*(seen.min(), seen.max()) if seen.size else ()), "viridis")
         _action_key(left, grid.actions[opacity > 0], palette)
-        figure.colorbar(scale, ax=right, aspect=30).outline.set_visible(False)  # type: ignore[operator]
+        figure.colorbar(scale, ax=right, aspect=30).outline.set_visible(False)
         shades = scale.to_rgba(np.nan_to_num(grid.values))
         shades[..., 3] = opacity
         for axes, picture in ((left, colours), (right, shades)):
@@ -95,10 +97,14 @@ def policy_map(grid: Map, palette: Palette) -> Figure:
 
 @_png
 def episodes(examples: Mapping[str, Trace], inputs: Sequence[Input], palette: Palette) -> Figure:
-    rows = len(inputs) + 3
-    figure = _figure(0.55 + 0.8 * rows)
-    grid = figure.subplots(rows, len(examples), sharex="col", sharey="row", squeeze=False)
-    taken, differ = [], len({trace.total for trace in examples.values()}) > 1
+    ratios = [1.0] * len(inputs) + [1.5 if palette.spaces.action_count > 4 else 1, 1, 1]
+    figure = _figure(0.55 + 0.8 * sum(ratios))
+    grid = figure.subplots(
+        len(ratios), len(examples), sharex="col", sharey="row", squeeze=False, height_ratios=ratios
+    )
+    taken = np.concatenate([trace.actions[: len(trace.states)] for trace in examples.values()])
+    heights = _action_axis(grid[-3, 0], taken, palette)
+    differ = len({trace.total for trace in examples.values()}) > 1
     for column, (name, trace) in zip(grid.T, examples.items(), strict=True):
         states, shown = trace.seen(), len(trace.states)
         steps, actions = np.arange(shown), trace.actions[:shown]
@@ -106,7 +112,7 @@ def episodes(examples: Mapping[str, Trace], inputs: Sequence[Input], palette: Pa
         marker = "." if shown <= 30 else ""
         for axes, each in zip(tracks, inputs, strict=True):
             axes.plot(steps, each.of(states), color=INK, lw=0.8, marker=marker)
-        action.scatter(steps, actions, 12 if marker else 5, palette.colours[actions], linewidths=0)
+        action.scatter(steps, heights[actions], 12 if marker else 5, palette.colours[actions], lw=0)
         value.plot(steps, trace.values[:shown], color=BLUE, marker=marker)
         rewards = [result.reward for result in trace.results[:shown]]
         reward.plot(steps, np.cumsum(rewards), color=ORANGE, marker=marker)
@@ -114,12 +120,12 @@ def episodes(examples: Mapping[str, Trace], inputs: Sequence[Input], palette: Pa
             f"{name if differ else 'Score'}: {number(trace.total)} (seed {trace.seed})"
         )
         reward.set_xlabel("Step" if shown == len(trace.results) else f"The first {shown} steps")
-        reward.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-        taken += actions
-    _action_axis(grid[-3, 0], np.array(taken), palette)
+        reward.xaxis.set_major_locator(
+            MaxNLocator(5, steps=TICK_STEPS, integer=True, min_n_ticks=1)
+        )
     labels = [*(_short(each.label) for each in inputs), "Action", "Expected value", "Score so far"]
     for axes, label in zip(grid[:, 0], labels, strict=True):
-        axes.set_ylabel(label, rotation=0, ha="right", va="center")
+        axes.set_ylabel(label, rotation=0, ha="right", va="center", labelpad=8)
     figure.align_ylabels()
     return figure
 
@@ -143,7 +149,9 @@ def action_spread(shares: np.ndarray, palette: Palette) -> Figure:
     axes = figure.subplots()
     actions = np.arange(len(shares))
     width = np.clip(350 / len(shares), 1, 12)
-    axes.vlines(actions + palette.spaces.action_starts[0], 0, shares, palette.colours, lw=width)
+    axes.vlines(
+        actions + palette.spaces.action_starts[0], 0, shares, list(palette.colours), lw=width
+    )
     axes.set(xlabel="Action", ylabel="Share of steps", ylim=(0, None))
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     return figure
@@ -163,7 +171,7 @@ def calibration(returns: Returns) -> Figure:
     ends = [predicted.min(), predicted.max()]
     left.plot(ends, ends, "--", color=INK, lw=0.9, label="Perfect prediction")
     left.set(xlabel="Predicted value", ylabel="Discounted return obtained")
-    left.xaxis.set_major_locator(MaxNLocator(5))
+    left.xaxis.set_major_locator(MaxNLocator(5, steps=TICK_STEPS))
     left.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     errors = predicted - obtained
     # A single-precision value has no finer differences, and bins need some width.
@@ -172,7 +180,7 @@ def calibration(returns: Returns) -> Figure:
     right.stairs(100 * np.histogram(errors, edges)[0] / len(errors), edges, fill=True, color=BLUE)
     right.axvline(0, color=INK, linestyle="--", lw=0.9)
     right.set(xlabel="Predicted minus obtained", ylabel="Share of steps (%)")
-    right.xaxis.set_major_locator(MaxNLocator(5))
+    right.xaxis.set_major_locator(MaxNLocator(5, steps=TICK_STEPS))
     return figure
 
 
@@ -190,7 +198,7 @@ def _input_axis(drawn: Any, axis: Axis) -> None:
     values, cells = axis.values, np.arange(len(axis.values))
     gaps = np.diff(values)
     if len(values) > 8 and np.allclose(gaps, gaps[0], atol=0):
-        locator = MaxNLocator(8, steps=[1, 2, 5, 10], integer=not (values % 1).any())
+        locator = MaxNLocator(8, steps=TICK_STEPS, integer=not (values % 1).any())
         ticks = np.array(locator.tick_values(values[0], values[-1]))
         ticks = ticks[(values[0] <= ticks) & (ticks <= values[-1])]
     else:
@@ -200,16 +208,18 @@ def _input_axis(drawn: Any, axis: Axis) -> None:
     drawn.set_label_text(_short(axis.input.label))
 
 
-def _action_axis(axes: Axes, taken: np.ndarray, palette: Palette) -> None:
-    low, high = (
-        (0, palette.spaces.action_count - 1)
-        if palette.spaces.action_count <= 6
-        else (int(taken.min()), int(taken.max()))
-    )
-    ticks = range(low, high + 1, -(-(high - low + 1) // 6))
-    axes.set_yticks(ticks, [_short(palette.label(tick)) for tick in ticks])
-    margin = max(0.5, (high - low) / 15)
-    axes.set_ylim(low - margin, high + margin)
+def _action_axis(axes: Axes, taken: np.ndarray, palette: Palette) -> np.ndarray:
+    """Returns the height of each action. Of many combinations, only those taken get a row."""
+    spaces = palette.spaces
+    every = np.arange(spaces.action_count)
+    if len(spaces.action_counts) == 1 and len(every) > ACTION_ROWS:
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=TICK_STEPS, integer=True, min_n_ticks=1))
+        return every + spaces.action_starts[0]
+    rows = every if len(every) <= ACTION_ROWS else np.unique(taken)
+    ticks = range(0, len(rows), -(-len(rows) // ACTION_ROWS))
+    axes.set_yticks(ticks, [_short(palette.label(rows[tick])) for tick in ticks])
+    axes.set_ylim(-0.6, len(rows) - 0.4)
+    return rows.searchsorted(every)
 
 
 def _action_key(axes: Any, shown: np.ndarray, palette: Palette) -> None:
@@ -240,9 +250,10 @@ def _outline(region: np.ndarray) -> list[list[tuple[float, float]]]:
 def _pictures(images: np.ndarray, leaf: Leaf, stacked_frames: bool) -> np.ndarray:
     """As RGB from 0 to 1. Of a stack of frames the latest is shown."""
     images = images.transpose(0, *(axis + 1 for axis in leaf.axes)).astype(float)
-    if images.ndim == 5:
+    is_grey = images.ndim == 3 or (stacked_frames and images.ndim == 4)
+    while images.ndim > 4:
         images = images[:, :, :, -1]
-    elif images.ndim == 3 or stacked_frames:
+    if is_grey:
         images = images.reshape(*images.shape[:3], -1)[..., -1:]
     images = (images - images.min()) / (np.ptp(images) or 1)
     if images.shape[3] in (1, 3):

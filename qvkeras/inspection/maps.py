@@ -14,7 +14,7 @@ from qvkeras.training.play import Arrays
 
 CELLS = {1: 500, 2: 40}  # the most along an axis, by the number of axes
 BINS = {1: 100, 2: 36}  # for an input that takes any value
-FEWEST_BINS = 12
+FEWEST_BINS, STATES_A_CELL = 12, 5
 NEIGHBOURS = 7
 OUTLIERS = 0.002  # the share of states at each end that may not stretch an axis
 UNKNOWN = -1
@@ -33,6 +33,7 @@ class Map(NamedTuple):
     actions: np.ndarray  # the most frequent, or UNKNOWN
     values: np.ndarray  # the mean, or NaN
     visited: np.ndarray
+    agreement: float  # the share of the sampled states whose action is their cell's
 
 
 def maps_of(ranked: Sequence[Influence], sample: Arrays, oracle: Oracle) -> Iterator[Map]:
@@ -66,7 +67,8 @@ def _map(inputs: Sequence[Input], sample: Arrays, choices: Choices, oracle: Orac
         here = cells == cell
         commonest.flat[cell] = np.bincount(actions[here]).argmax()
         means.flat[cell] = values[here].mean()
-    return Map(axes, commonest, means, visited)
+    agreeing = commonest[tuple(places[rows].T)] == choices.actions[rows]
+    return Map(axes, commonest, means, visited, agreeing.sum() / max(len(rows), 1))
 
 
 def _guesses(
@@ -109,7 +111,8 @@ def _axis(source: Input, sample: Arrays, axis_count: int) -> Axis:
     else:
         ends = np.quantile(seen, [OUTLIERS, 1 - OUTLIERS])
         low, high = ends if ends[0] < ends[1] else (low, high)
-        bins = np.clip(len(distinct) // 4, FEWEST_BINS, BINS[axis_count])
+        filled = int(min(len(distinct) / 4, (len(seen) / STATES_A_CELL) ** (1 / axis_count)))
+        bins = np.clip(filled, FEWEST_BINS, BINS[axis_count])
         values, width = np.linspace(low, high, bins, retstep=True)
         cells = np.rint((seen - low) / width).clip(UNKNOWN, len(values)).astype(int)
         return Axis(source, values, np.where(cells < len(values), cells, UNKNOWN))

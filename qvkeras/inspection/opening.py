@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from qvkeras.errors import InputError
 from qvkeras.exports.evaluate import Evaluation, evaluate, plan_evaluation
 from qvkeras.exports.policy import Policy, Stored
 from qvkeras.spec.registry import PathLike
@@ -9,7 +10,9 @@ from qvkeras.spec.registry import PathLike
 
 def plan(policy: Policy | PathLike, **options: Any) -> Evaluation:
     """What is left out has the default of `evaluate`."""
-    defaults = {"env": None, **(evaluate.__kwdefaults__ or {})}
+    if "video" in options:
+        raise InputError("Only evaluate films a video.")
+    defaults: dict[str, Any] = {"env": None, **(evaluate.__kwdefaults__ or {})}
     return plan_evaluation(policy, **defaults | options)
 
 

@@ -71,6 +71,7 @@ class _Window:
 
     def show(self, seconds: float = 0) -> None:
         """Draws the present picture, and keeps the pace."""
+        self._heed_events()  # first, as an environment's render may empty the queue
         pygame, surface = self._pygame, self._window.get_surface()
         frame = pygame.image.frombuffer(self._camera.picture(), self._camera.size, "RGB")
         place = frame.get_rect().fit(surface.get_rect())
@@ -78,7 +79,6 @@ class _Window:
         surface.blit(pygame.transform.scale(frame, place.size), place)
         self._window.flip()
         until = self._shown_at + max(seconds, self._period)
-        self._heed_events()
         while (left := until - time.monotonic()) > 0:
             time.sleep(min(left, 0.02))
             self._heed_events()

@@ -49,10 +49,12 @@ def test_a_map_shows_the_rule_and_marks_what_was_never_visited():
     ranked, oracle = ranking(policy, sample)
     [grid] = maps_of(ranked, sample, oracle)
     x, y = np.meshgrid(*(axis.values for axis in grid.axes), indexing="ij")
-    assert (grid.actions == (x > 0))[abs(x) > 0.06].all()
-    np.testing.assert_allclose(grid.values, abs(x), atol=0.03)
-    assert not grid.visited[x + y > 0.1].any()
-    assert grid.visited[x + y < -0.1].mean() > 0.9
+    cell = x[1, 0] - x[0, 0]
+    assert (grid.actions == (x > 0))[abs(x) > cell / 2].all()
+    np.testing.assert_allclose(grid.values, abs(x), atol=cell / 2)
+    assert not grid.visited[x + y > 2 * cell].any()
+    assert grid.visited[x + y < -2 * cell].mean() > 0.9
+    assert grid.agreement > 0.95
     np.testing.assert_array_equal(sample["observation"], before)
 
 
