@@ -11,7 +11,7 @@ from qvkeras.cli import options
 from qvkeras.cli.output import complain, print_fields, print_json, stdout_kept_clean
 from qvkeras.cli.policies import _start_runtime, evaluate
 
-_WHERE_TO_PLAY = ("policy", "env", "env_args", "wrappers", "seed", "max_steps")
+_WHERE_TO_PLAY = ("policy", "on", "env", "env_args", "wrappers", "seed", "max_steps")
 
 
 def _options_of_eval(*more: str) -> list[click.Parameter]:
