@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from qvkeras.exports.evaluate import evaluate
     from qvkeras.exports.export import export
     from qvkeras.exports.policy import Policy, load
+    from qvkeras.inspection.page import inspect
     from qvkeras.launch import Run, resume, train
     from qvkeras.reports.report import report
     from qvkeras.rules.target import target
@@ -32,6 +33,7 @@ __all__ = [
     "Started",
     "evaluate",
     "export",
+    "inspect",
     "load",
     "report",
     "resume",
@@ -45,6 +47,7 @@ _HOMES = {
     "exports.evaluate": ["evaluate"],
     "exports.export": ["export"],
     "exports.policy": ["Policy", "load"],
+    "inspection.page": ["inspect"],
     "launch": ["Run", "resume", "train"],
     "reports.report": ["report"],
     "rules.target": ["target"],
