@@ -23,6 +23,7 @@ def agents() -> None:
 
 @agents.command("list")
 @options.registry
+@options.plugins
 @options.as_json
 def list_agents(registry_folders: tuple[Path, ...], as_json: bool) -> None:
     """List the agents that --agent takes by name."""
@@ -50,6 +51,7 @@ def list_agents(registry_folders: tuple[Path, ...], as_json: bool) -> None:
 @options.preset
 @options.settings
 @options.registry
+@options.plugins
 @options.as_json
 def show(
     agent: str,
@@ -101,6 +103,7 @@ def show(
 @click.argument("name")
 @click.option("--from", "parent", default="dqn", show_default=True, help="The agent to copy.")
 @options.registry
+@options.plugins
 def new(name: str, parent: str, registry_folders: tuple[Path, ...]) -> None:
     """Write NAME.json, here or in the first --registry folder, ready to edit."""
     from qvkeras.spec.registry import Registry
@@ -127,6 +130,7 @@ def new(name: str, parent: str, registry_folders: tuple[Path, ...]) -> None:
 @agents.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @options.registry
+@options.plugins
 def validate(files: tuple[str, ...], registry_folders: tuple[Path, ...]) -> None:
     """Check specs without training."""
     from qvkeras.spec.registry import Registry

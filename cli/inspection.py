@@ -24,14 +24,12 @@ def _options_of_eval(*more: str) -> list[click.Parameter]:
 @options.as_json
 def inspect(policy: Path, out: Path | None, as_json: bool, **request: Any) -> None:
     """Write one HTML page that shows what a policy does."""
-    from qvkeras.cli.bar import Bar
     from qvkeras.inspection.page import plan_inspection
 
-    with stdout_kept_clean(), Bar() as bar:
+    with stdout_kept_clean():
         inspection = plan_inspection(policy, out, **request)
         _start_runtime(inspection.evaluation.policy.card)
-        bar.start(f"Playing {inspection.evaluation.source.label}", 0, 100)
-        found = inspection.write(lambda share, line: bar.show(round(100 * share), line))
+        found = inspection.write()
     if as_json:
         print_json(found)
     else:

@@ -21,6 +21,26 @@ def _assignment_option(flag: str, name: str, help_text: str) -> Callable[..., An
     )
 
 
+def _load_plugins(_: click.Context, __: click.Parameter, plugins: tuple[str, ...]) -> None:
+    if plugins:
+        from qvkeras.cli.output import stdout_kept_clean
+        from qvkeras.spec.plugins import load_plugins
+        from qvkeras.xla.process import prepare_import
+
+        prepare_import()
+        with stdout_kept_clean():
+            load_plugins(plugins)
+    click.get_current_context().meta["plugins"] = plugins
+
+
+plugins = click.option(
+    "--plugin",
+    multiple=True,
+    metavar="MODULE_OR_FILE",
+    callback=_load_plugins,
+    expose_value=False,
+    help="Import your own targets. Repeat it.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
 registry = click.option(
     "--registry",

@@ -41,6 +41,7 @@ export_to = click.option(
 @click.option("--out", type=options.PATH, help="The run folder. Default: a new one in runs/.")
 @export_to
 @options.registry
+@options.plugins
 @options.as_json
 def run(
     env_workers: int,
@@ -75,6 +76,7 @@ def run(
 @options.episodes
 @options.env_workers
 @export_to
+@options.plugins
 @options.as_json
 def resume(run_dir: Path, export_to: Path | None, as_json: bool, **request: Any) -> None:
     """Go on from a run's last checkpoint, or extend a finished run."""

@@ -41,6 +41,7 @@ _ENV_KEYS = {
 @click.option("--out", type=options.PATH, help="The study's folder. Default: studies/NAME.")
 @click.option("--dry-run", is_flag=True, help="Check the study and list its rows. Train nothing.")
 @options.registry
+@options.plugins
 @options.as_json
 def study(
     name: str | None,

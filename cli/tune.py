@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 @options.scheduler
 @click.option("--out", type=options.PATH, help="The folder. Default: studies/tune-AGENT-ENV.")
 @options.registry
+@options.plugins
 @options.as_json
 def tune(registry_folders: tuple[Path, ...], as_json: bool, **request: Any) -> None:
     """Search for better settings, and write them as a preset. Run it again to go on."""
@@ -106,4 +107,6 @@ def _command(tuning: "Tuning", request: dict[str, Any], registry_folders: tuple[
             words += [flag, f"{key}={json.dumps(value)}"]
     for folder in registry_folders:
         words += ["--registry", str(folder)]
+    for plugin in click.get_current_context().meta["plugins"]:
+        words += ["--plugin", plugin]
     return shlex.join(words)

@@ -24,12 +24,14 @@ from qvkeras.runs.config import (
     RunConfig,
     budget_layer,
     library_versions,
+    load_rules,
     plan_run,
     probed,
     refitted,
 )
 from qvkeras.runs.folder import RunFolder
 from qvkeras.spec.layering import Layer, layer_settings
+from qvkeras.spec.plugins import load_plugins
 from qvkeras.spec.registry import PathLike, Reference, Registry
 from qvkeras.training.events import Callback, Evaluated, Event, Notice, Progress
 
@@ -84,6 +86,7 @@ def train(
     device: str = "auto",
     env_workers: int = 1,
     registry: PathLike | None = None,
+    plugins: Sequence[PathLike] = (),
     trunk: "keras.Layer | None" = None,
     out: PathLike | None = None,
     export: bool | PathLike = True,
@@ -94,6 +97,7 @@ def train(
     `trunk` replaces the layers between the encoded observation and each head's output. `export`
     may name the model's folder, or be False. `docs/python.md` has the rest.
     """
+    load_plugins(plugins)
     config = plan_run(
         agent,
         env,
@@ -171,6 +175,7 @@ def resume(
     eval_env: EnvFactory | None = None,
     test_env: EnvFactory | None = None,
     env_workers: int = 1,
+    plugins: Sequence[PathLike] = (),
     export: bool | PathLike = True,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
@@ -178,6 +183,7 @@ def resume(
 
     An environment that came from a function needs that function again, under its keyword.
     """
+    load_plugins(plugins)
     folder = RunFolder(run)
     if export is True:
         export = folder.remembered_export() or True
@@ -222,14 +228,15 @@ def _under_present_code(config: RunConfig) -> tuple[RunConfig, list[str]]:
     if config.versions != library_versions():
         changes.append("Library versions have changed, so results may differ in their last digits.")
     reload_if_edited(*(x.id for x in config.sources), *(x.name for x in config.env.wrappers))
+    load_rules(config.agent)
     for source in config.sources:
         source.check_has_function()
-    digest = code_digest(config.sources)
+    digest = code_digest(config.sources, config.agent.own_rules)
     if config.code[-1:] != (digest,):
         changes.append(
-            "The environment's code or files, or the way that qvkeras learns, have changed since "
-            "the checkpoint. The best model is scored again. The replay keeps its old transitions, "
-            "and reports will not pool this run with others."
+            "The environment's code or files, a plug-in, or the way that qvkeras learns have "
+            "changed since the checkpoint. The best model is scored again. The replay keeps its "
+            "old transitions, and reports will not pool this run with others."
         )
         config = refitted(config).model_copy(update={"code": with_digest(config.code, digest)})
         if not config.settings.single_env:

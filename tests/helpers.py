@@ -1,8 +1,10 @@
+import json
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 
@@ -89,6 +91,18 @@ def start_command(*words, **options):
 def run_command(*words, **options):
     process = start_command(*words, **options)
     return subprocess.CompletedProcess(words, *_finish(process))
+
+
+def ask_server(serve, url, body):
+    """Start `qvkeras serve` on a free port, and return its first prediction."""
+    with start_command(*serve, "--port", 0) as server:
+        try:
+            port = re.search(r":(\d+)/", server.stdout.readline())[1]
+            opener = build_opener(ProxyHandler({}))
+            with opener.open(url.replace("8501", port), body.encode(), timeout=60) as response:
+                return json.load(response)["predictions"][0]
+        finally:
+            server.terminate()
 
 
 def _finish(process):

@@ -21,7 +21,7 @@ TINY = {
 SMALLER = {"steps": 400, "seeds": 2, "trials": 1}
 # These pages' studies take from minutes to an hour, so they are only planned.
 RESULTS_PAGES = ("benchmarks.md", "defaults.md", "q-weight.md", "replication.md")
-OWN_TEST = "simulator.md"
+OWN_TESTS = ("plugins.md", "simulator.md")
 CART_POLE_RUN = "qvkeras run --agent dqn --env CartPole-v1"
 ASSUMED = {
     "exporting.md": CART_POLE_RUN,
@@ -72,14 +72,16 @@ def readers_folder(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if p.name != OWN_TEST and (commands(p) or scripts(p))],
+    [p for p in PAGES if p.name not in OWN_TESTS and (commands(p) or scripts(p))],
     ids=lambda p: p.name,
 )
 def test_examples_run(page, cli):
     if page.name != "agents.md":  # which makes its own
         Path("my_agent.json").write_text(blocks("README.md", "json")[0])
     for name, *words in commands(page):
-        if name == "serve" or "--scheduler" in words:  # these wait for others, so only parse them
+        if (
+            name in ("serve", "play") or "--scheduler" in words
+        ):  # these wait for others, so only parse them
             main.commands[name].make_context(name, words)
             continue
         if name == "study":

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from qvkeras.xla.direct_call import DirectCall
 from qvkeras.xla.packing import Packing
@@ -20,6 +19,9 @@ _programs: dict[Hashable, DirectCall] = {}
 
 def compile_shared(traced: Any) -> Callable[..., list[np.ndarray]]:
     """A concrete function of fixed shapes, as a function of arrays."""
+    # Outside TensorFlow's documented API, so the caller is ready for an ImportError.
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
     frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
     graph = frozen.graph.as_graph_def()
     inputs, outputs = [x.name for x in frozen.inputs], [x.name for x in frozen.outputs]

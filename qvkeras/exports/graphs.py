@@ -125,9 +125,12 @@ class GraphRuntime:
         specs = input_specs(self._spaces, batch_size=1)
         function = tf.function(self._outputs, autograph=False)
         traced = function.get_concrete_function(*(specs[name] for name in self._input_names))
-        compiled = compile_shared(traced)
         try:
+            compiled = compile_shared(traced)
             self._call(compiled, inputs)
-        except tf.errors.InvalidArgumentError:  # a user's trunk may hold an op that XLA lacks
+        except (
+            ImportError,
+            tf.errors.InvalidArgumentError,
+        ):  # XLA may lack an op of a user's trunk
             return self._any_batch
         return compiled

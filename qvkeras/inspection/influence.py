@@ -21,6 +21,7 @@ class Input(NamedTuple):
 
     leaf: Leaf
     place: int = 0  # in the flattened leaf
+    history: int = 1  # above 1, the leaf's first axis is time
 
     @property
     def is_image(self) -> bool:
@@ -28,11 +29,16 @@ class Input(NamedTuple):
 
     @property
     def label(self) -> str:
-        keys = list(self.leaf.path)
+        keys, age = list(self.leaf.path), 0
         if self.leaf.size > 1 and not self.is_image:
-            keys += map(int, np.unravel_index(self.place, self.leaf.shape))
+            indices = list(map(int, np.unravel_index(self.place, self.leaf.shape)))
+            if self.history > 1:
+                age = self.history - 1 - indices.pop(0)
+            if self.leaf.size > self.history:
+                keys += indices
         root = keys.pop(0) if keys and isinstance(keys[0], str) else "observation"
-        return f"{root}{''.join(f'[{key}]' for key in keys)}"
+        name = f"{root}{''.join(f'[{key}]' for key in keys)}"
+        return f"{name} at t−{age}" if age else name
 
     def of(self, states: Arrays) -> np.ndarray:
         """A view of its value in each state."""
@@ -83,7 +89,9 @@ def varying_inputs(spaces: Spaces, states: Arrays) -> list[Input]:
     for leaf in spaces.of_kind("continuous", "discrete", "image"):
         flat = _flat(states[leaf.name])
         places = np.flatnonzero((flat != flat[0]).any(axis=0)).tolist()
-        inputs += [Input(leaf, n) for n in (places[:1] if leaf.kind == "image" else places)]
+        inputs += [
+            Input(leaf, n, spaces.history) for n in (places[:1] if leaf.kind == "image" else places)
+        ]
     return inputs
 
 

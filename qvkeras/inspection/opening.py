@@ -10,8 +10,8 @@ from qvkeras.spec.registry import PathLike
 
 def plan(policy: Policy | PathLike, **options: Any) -> Evaluation:
     """What is left out has the default of `evaluate`."""
-    if "video" in options:
-        raise InputError("Only evaluate films a video.")
+    if options.keys() & {"video", "trajectories"}:
+        raise InputError("Only evaluate writes a video or trajectories.")
     defaults: dict[str, Any] = {"env": None, **(evaluate.__kwdefaults__ or {})}
     return plan_evaluation(policy, **defaults | options)
 

@@ -1,6 +1,7 @@
 """Writing the page that shows what a policy does."""
 
 import base64
+import logging
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,12 +20,13 @@ from qvkeras.inspection.influence import Oracle, count_of, rank, varying_inputs
 from qvkeras.inspection.maps import maps_of
 from qvkeras.inspection.opening import loaded, plan
 from qvkeras.inspection.palette import Palette
-from qvkeras.inspection.playing import Played, Progress, play_both
+from qvkeras.inspection.playing import Played, play_both
 from qvkeras.spec.registry import PathLike
 
 SIGNATURE = '<meta name="generator" content="qvkeras inspect">'  # such a page may be replaced
 LISTED_ACTIONS, LISTED_INPUTS, TRACKED_INPUTS, SHOWN_IMAGES = 20, 8, 3, 3
-PLAYING_SHARE = 0.7  # of the progress bar
+
+log = logging.getLogger(__name__)
 
 
 class Inspection(NamedTuple):
@@ -35,16 +37,12 @@ class Inspection(NamedTuple):
     bounded: bool  # the user named no number of episodes
     may_cut: bool  # nor of steps
 
-    def write(self, progress: Progress = lambda share, line: None) -> dict[str, Any]:
+    def write(self) -> dict[str, Any]:
         policy = loaded(self.evaluation)
         played = play_both(
-            self.evaluation,
-            policy.predict,
-            lambda share, line: progress(PLAYING_SHARE * share, line),
-            bounded=self.bounded,
-            may_cut=self.may_cut,
+            self.evaluation, policy.predict, bounded=self.bounded, may_cut=self.may_cut
         )
-        content = _content(self.evaluation, policy, played, progress)
+        content = _content(self.evaluation, policy, played)
         make_folder(self.path.parent)
         with atomic_write(self.path) as file:
             file.write(_html(content).encode(errors="replace"))
@@ -95,9 +93,7 @@ def _check_replaceable(path: Path) -> None:
                 )
 
 
-def _content(
-    evaluation: Evaluation, policy: Policy, played: Played, progress: Progress
-) -> dict[str, Any]:
+def _content(evaluation: Evaluation, policy: Policy, played: Played) -> dict[str, Any]:
     spaces, recorder = evaluation.spaces, played.recorder
     actions = np.concatenate([trace.actions for trace in recorder.traces])
     shares = np.bincount(actions, minlength=spaces.action_count) / len(actions)
@@ -107,16 +103,12 @@ def _content(
         listed = np.argsort(-shares, kind="stable")[: min(10, np.count_nonzero(shares))]
     has_spread = palette.is_scale and spaces.action_count > LISTED_ACTIONS
 
-    def predict(inputs: Any) -> Any:
-        progress(0.8, "Finding the inputs that matter, and mapping them")
-        return policy.predict(inputs)
-
-    sample, oracle = recorder.sample(), Oracle(predict, spaces)
+    log.info("Finding the inputs that matter, and drawing the page.")
+    sample, oracle = recorder.sample(), Oracle(policy.predict, spaces)
     inputs = varying_inputs(spaces, sample)
     ranked = rank(inputs, sample, oracle)[:LISTED_INPUTS]
     maps = list(maps_of(ranked, sample, oracle))
 
-    progress(0.9, "Drawing")
     examples = recorder.examples()
     tracked = [each.inputs[0] for each in ranked if not each.inputs[0].is_image][:TRACKED_INPUTS]
     filmed = examples.get("Typical") or examples["Best"]

@@ -1,8 +1,6 @@
 """Playing a policy, and random actions beside it, within a bounded effort."""
 
-import itertools
 import time
-from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple, cast
 
@@ -20,8 +18,6 @@ FEWEST_EPISODES = 2  # which give a standard error
 SHORTEST_CAP = 50
 TIMED_STEPS = 6
 
-Progress = Callable[[float, str], None]  # the share of the work that is done, and a line of text
-
 
 class Played(NamedTuple):
     recorder: Recorder
@@ -30,9 +26,7 @@ class Played(NamedTuple):
     cap: int  # below the evaluation's, if the environment is too slow for whole episodes
 
 
-def play_both(
-    evaluation: Evaluation, predict: Predict, progress: Progress, *, bounded: bool, may_cut: bool
-) -> Played:
+def play_both(evaluation: Evaluation, predict: Predict, *, bounded: bool, may_cut: bool) -> Played:
     spaces, settings, seeds = evaluation.spaces, evaluation.settings, evaluation.seeds
     width = 1 if settings.single_env else SIDE_BY_SIDE
     copies = copies_of(evaluation.source, spaces, settings, width, evaluation.env_workers)
@@ -42,12 +36,10 @@ def play_both(
             cap = min(cap, _affordable_cap(_random_player(copies, evaluation, TIMED_STEPS), seeds))
         recorder = Recorder(copies, predict)
         player = GymnasiumPlayer(cast(Copies, recorder), recorder.predict, settings, cap)
-        policy = _play(player, seeds, bounded, lambda x, line: progress(x / 2, f"Policy: {line}"))
+        player.meter.begin("Playing the policy")
+        policy = _play(player, seeds, bounded)
         random = _play(
-            _random_player(copies, evaluation, cap),
-            seeds[: len(policy.returns)],
-            bounded,
-            lambda x, line: progress((1 + x) / 2, f"Random play: {line}"),
+            _random_player(copies, evaluation, cap), seeds[: len(policy.returns)], bounded
         )
     return Played(recorder, policy, random, cap)
 
@@ -62,7 +54,9 @@ def _random_player(copies: Copies, evaluation: Evaluation, cap: int) -> Gymnasiu
 
     always = evaluation.settings.evaluation.model_copy(update={"epsilon": 1.0})
     settings = evaluation.settings.model_copy(update={"evaluation": always})
-    return GymnasiumPlayer(copies, nothing, settings, cap)
+    player = GymnasiumPlayer(copies, nothing, settings, cap)
+    player.meter.begin("Playing at random")
+    return player
 
 
 def _affordable_cap(pilot: GymnasiumPlayer, seeds: range) -> int:
@@ -75,20 +69,11 @@ def _affordable_cap(pilot: GymnasiumPlayer, seeds: range) -> int:
     return max(SHORTEST_CAP, int(float(f"{steps:.0e}")))
 
 
-def _play(player: GymnasiumPlayer, seeds: range, bounded: bool, progress: Progress) -> Episodes:
+def _play(player: GymnasiumPlayer, seeds: range, bounded: bool) -> Episodes:
     """In growing rounds. Each is played to its end, as dropping long episodes would be a bias."""
     rounds: list[Episodes] = []
-    done, started, ticks = 0, time.monotonic(), itertools.count(1)
-    count = FEWEST_EPISODES
-
-    def tell() -> None:
-        share = max(done / len(seeds), (time.monotonic() - started) / SECONDS if bounded else 0)
-        line = f"episodes {done + 1:,} to {done + len(next_seeds):,}, step {next(ticks):,}"
-        progress(min(share, 1), line)
-
-    player.before_step = tell
+    done, count, started = 0, FEWEST_EPISODES, time.monotonic()
     while next_seeds := seeds[done : done + count]:
-        ticks = itertools.count(1)
         rounds.append(player.play(next_seeds))
         done += len(next_seeds)
         count = 3 * done

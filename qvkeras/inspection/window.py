@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from qvkeras.envs.copies import LocalCopies
+from qvkeras.envs.meter import Meter
 from qvkeras.errors import InputError, import_extra
 from qvkeras.exports.evaluate import Evaluation
 from qvkeras.exports.video import Camera
@@ -51,7 +52,7 @@ def watch(evaluation: Evaluation, fps: float | None) -> Generator[tuple[int, Epi
         window = _Window(title, Camera(env), fps or env.metadata.get("render_fps") or 30)
         copies = LocalCopies(lambda: env, evaluation.spaces, settings, 1)
         player = GymnasiumPlayer(copies, policy.predict, settings, evaluation.cap)
-        player.before_step = window.show
+        player.before_step, player.meter = window.show, Meter(tell=lambda _: None)
         with closing(window), suppress(_Closed):
             for seed in evaluation.seeds:
                 yield seed, player.play([seed])

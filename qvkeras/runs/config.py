@@ -24,7 +24,7 @@ from qvkeras.runs.seeds import MAX_SEED
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.layering import Layer
 from qvkeras.spec.model import NUMERIC, Model, Number, choice, fold, validate
-from qvkeras.spec.registry import Reference, Registry, with_head_settings
+from qvkeras.spec.registry import Reference, Registry, check_trainable, with_head_settings
 from qvkeras.spec.settings import AUTO, Settings
 
 FORMAT_VERSION = 1
@@ -147,6 +147,7 @@ def plan_run(
         agent = init_from.agent
     spec = agent if isinstance(agent, AgentSpec) else registry.agent(agent)
     spec, settings = with_head_settings(spec, settings or {})
+    load_rules(spec)
     reload_if_edited(env, eval_env, test_env, *(each.name for each in wrappers_of(wrappers)))
     envs = {"env": (source := EnvSource.of(env, env_args, wrappers))}
     if eval_env is not None or eval_env_args:
@@ -193,7 +194,7 @@ def plan_run(
         "settings": resolved,
         "spaces": spaces,
         "versions": library_versions(),
-        "code": [code_digest(list(envs.values()))],
+        "code": [code_digest(list(envs.values()), spec.own_rules)],
     }
     planned = probed(_with_held_out_limits(validate(RunConfig, config, "")), verdicts)
     _check_an_update_runs(planned.settings, limit)
@@ -269,6 +270,12 @@ def _like_the_start(
     # Its weights expect inputs that are scaled as its own were.
     update = {"leaves": start.spaces.leaves, "stacked_frames": own.stacked_frames}
     return fitting[0].model_copy(update=update), fitting[1]
+
+
+def load_rules(spec: AgentSpec) -> None:
+    """Make sure that this process has its targets, as their files now state them."""
+    check_trainable(spec, f"agent {spec.name}")
+    reload_if_edited(*(f"{rule.module}:" for rule in spec.own_rules.values()))
 
 
 def episode_cap(settings: Settings, time_limit: int | None) -> int:

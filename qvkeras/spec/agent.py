@@ -133,6 +133,12 @@ class AgentSpec(Model):
         return [name for name, head in self.heads.items() if head.target_network and name in read]
 
     @property
+    def own_rules(self) -> dict[str, Target]:
+        """The targets that come from plug-ins."""
+        rules = {head.base or head.target: head.rule for head in self.heads.values()}
+        return {name: rule for name, rule in sorted(rules.items()) if not rule.is_built_in}
+
+    @property
     def value_range(self) -> tuple[float, float] | None:
         """The `low` and `high` of its distributions, if they are given."""
         return next(iter(self._ranges), None)

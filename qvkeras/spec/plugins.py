@@ -18,7 +18,9 @@ ENTRY_POINTS = "qvkeras.targets"
 
 def load_plugins(plugins: Iterable[str | PathLike[str]] = ()) -> None:
     """The installed ones, and these: each a module's name or the path of a Python file."""
-    for plugin in (*_installed(), *map(fspath, plugins)):
+    if isinstance(plugins, str | PathLike):
+        plugins = [plugins]
+    for plugin in (*_installed(), *(fspath(each) for each in plugins)):
         path = Path(plugin).expanduser().absolute()
         is_file = path.suffix.lower() == ".py"
         if is_file and not path.is_file():

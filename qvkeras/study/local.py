@@ -115,7 +115,7 @@ class Backlog:
 
 
 def surveys_of(configs: Sequence[RunConfig]) -> list[Survey]:
-    return [planned_survey(config.sources, config.code[-1]) for config in configs]
+    return [planned_survey(c.sources, c.agent.own_rules, c.code[-1]) for c in configs]
 
 
 def single_envs(configs: Sequence[RunConfig]) -> set[str]:

@@ -11,6 +11,7 @@ from qvkeras.errors import InputError
 from qvkeras.files import make_folder
 from qvkeras.reports.study_folder import StudyFolder, read_summary
 from qvkeras.runs.folder import RunFolder
+from qvkeras.spec.plugins import load_plugins
 from qvkeras.spec.registry import PathLike, Reference, Registry
 from qvkeras.study.executors import Executor, open_executor
 from qvkeras.study.folder import folder_for, needs_training, publish
@@ -55,12 +56,14 @@ def run_study(
     init_from: PathLike | None = None,
     log_info: Sequence[str] = (),
     registry: PathLike | None = None,
+    plugins: Sequence[PathLike] = (),
     jobs: int | None = None,
     scheduler: str | None = None,
     out: PathLike | None = None,
     callbacks: Sequence[StudyCallback] = (),
 ) -> Study:
     """Train the runs that the study's folder lacks. `study` is a name, a path or a dict."""
+    load_plugins(plugins)
     plan = plan_study(
         study,
         seeds=seeds,

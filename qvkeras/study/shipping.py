@@ -7,8 +7,11 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
+import cloudpickle
+
 from qvkeras.envs.source import EnvSource
 from qvkeras.errors import RunFailed
+from qvkeras.rules.target import TARGETS
 from qvkeras.runs.code import Survey
 from qvkeras.runs.code.learning import learning_digest
 from qvkeras.runs.code.modules import Module, locate
@@ -76,6 +79,7 @@ def adopt(survey: Survey, envs: Sequence[EnvSource]) -> None:
         sys.meta_path.insert(0, _finder)
     if describe_registration(envs, Description()) != survey.registration:
         raise _refusal(f"registration of {envs[0].label}")
+    TARGETS.update(cloudpickle.loads(survey.pickled_rules))
 
 
 class FileWatch:

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from qvkeras.runs.config import RunConfig
-from qvkeras.spec.agent import W_MIXED
 from qvkeras.spec.documents import check_depth, read_document
 from qvkeras.spec.model import Model, Number, Problem, validate
 from qvkeras.spec.registry import Reference
@@ -73,12 +72,19 @@ def default_dimensions(config: RunConfig) -> dict[str, Range | list[Any]]:
     dimensions: dict[str, Range | list[Any]] = {"gamma": [0.95, 0.98, 0.99, 0.995]}
     if isinstance(rate := settings.optimizer.learning_rate, float):
         dimensions["optimizer.learning_rate"] = _around(rate, 10)
+    elif rate.start > 10 * rate.end:
+        dimensions["optimizer.learning_rate.start"] = _around(rate.start, 10)
     if settings.replay.type != "none":
         dimensions["batch_size"] = [16, 32, 64, 128]
     if config.agent.lagging and settings.target_network and settings.target_network.tau:
         dimensions["target_network.tau"] = _around(settings.target_network.tau, 5)
-    if any(head.target == W_MIXED for head in config.agent.heads.values()):
+    if any(head.is_mixed for head in config.agent.heads.values()):
         dimensions["q_weight"] = Range(low=0, high=0.4)
+    for name, head in config.agent.heads.items():
+        if "temperature" in (parameters := head.rule.parameters | head.parameters):
+            dimensions[f"heads.{name}.parameters.temperature"] = _around(
+                parameters["temperature"], 10
+            )
     greedy = settings.exploration.type == "epsilon_greedy"
     if greedy and isinstance(epsilon, Schedule) and epsilon.over:
         over = Range(low=-(-epsilon.over // 5), high=2 * epsilon.over, log=True, integer=True)

@@ -31,6 +31,7 @@ from qvkeras.reports.study_folder import StudyFolder, write_file
 from qvkeras.runs.code import surveying_once
 from qvkeras.runs.config import RunConfig, budget_layer, plan_run
 from qvkeras.spec.layering import Layer, flat_values, has_key, merge_layers
+from qvkeras.spec.plugins import load_plugins
 from qvkeras.spec.registry import PathLike, Reference, Registry
 from qvkeras.study.executors import Executor, open_executor
 from qvkeras.study.folder import DEFAULT_PARENT
@@ -87,6 +88,7 @@ def tune(
     init_from: PathLike | None = None,
     log_info: Sequence[str] = (),
     registry: PathLike | Registry | None = None,
+    plugins: Sequence[PathLike] = (),
     jobs: int | None = None,
     scheduler: str | None = None,
     out: PathLike | None = None,
@@ -94,6 +96,7 @@ def tune(
 ) -> Tuning:
     """Search until there are `trials` in all, and write the best as a preset."""
     _check_size(trials, seeds)
+    load_plugins(plugins)
     optuna, metric = import_extra("optuna", "tune"), metric_named(metric)
     known = registry if isinstance(registry, Registry) else Registry([registry] if registry else [])
     fixed = merge_layers([Layer("settings", settings or {}), budget_layer(steps, episodes)])
@@ -150,6 +153,8 @@ def tune(
         best = ended[search.best_trial.number]
         tuned = configure(best.settings)
         overrides = _write_preset(folder.path / PRESET_FILE, tuned, known)
+        chosen = flat_values(fixed) | best.settings  # a preset cannot change a head
+        overrides |= {key: value for key, value in chosen.items() if key.startswith("heads.")}
         # Without evaluation, the search has gone by the usual test episodes.
         unseen = {
             FIRST_FINAL_SEED: (tuned.settings.evaluation.first_final_seed + CHECK_SEED) % 2**28

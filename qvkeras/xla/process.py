@@ -22,13 +22,12 @@ def start_tensorflow_for(*, large_images: bool, large: bool) -> None:
 
 
 def start_tensorflow(*, one_thread: bool) -> None:
-    """Import TensorFlow without its start-up noise. Does nothing if it is already loaded."""
+    """Import TensorFlow without its start-up noise."""
+    if one_thread:  # read at the first operation, so in time even if a plug-in has imported it
+        _default_threads(ops_at_once=1, threads_an_op=1)
     if "tensorflow" in sys.modules:
         return
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if one_thread:
-        _default_threads(ops_at_once=1, threads_an_op=1)
+    prepare_import()
     gc.disable()  # the import makes a million objects, and all of them stay
     try:
         with _no_stderr():
@@ -38,6 +37,12 @@ def start_tensorflow(*, one_thread: bool) -> None:
         gc.enable()
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
     logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+def prepare_import() -> None:
+    """What TensorFlow and Keras read as they are imported, by us or by the user's code."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
 def _default_threads(ops_at_once: int, threads_an_op: int) -> None:

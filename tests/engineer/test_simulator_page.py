@@ -5,10 +5,9 @@ import re
 import shlex
 import sys
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
-from helpers import ROOT, start_command
+from helpers import ROOT, ask_server
 
 import qvkeras
 
@@ -27,7 +26,7 @@ def test_from_a_bare_class_to_a_served_policy(cli, monkeypatch):
             serve = shlex.split(code)[1:]
         elif code.startswith("curl"):
             _, url, _, body = shlex.split(code)
-            reply = ask(serve, url, body)
+            reply = ask_server(serve, url, body)
         else:  # at a fifth of the budget
             code = re.sub(r"--steps (\d+)", lambda m: f"--steps {int(m[1]) // 5}", code)
             result = cli(*shlex.split(code)[1:])
@@ -42,14 +41,3 @@ def test_from_a_bare_class_to_a_served_policy(cli, monkeypatch):
     assert Path("hours.csv").read_text().count("\n") == 1 + 24 * len(new["best"]["returns"])
     [observation] = json.loads(body)["instances"]
     assert reply["q_values"] == pytest.approx(qvkeras.load("runs/worn").q_values(observation), 1e-4)
-
-
-def ask(serve, url, body):
-    with start_command(*serve, "--port", 0) as server:
-        try:
-            port = re.search(r":(\d+)/", server.stdout.readline())[1]
-            opener = build_opener(ProxyHandler({}))
-            with opener.open(url.replace("8501", port), body.encode(), timeout=60) as response:
-                return json.load(response)["predictions"][0]
-        finally:
-            server.terminate()

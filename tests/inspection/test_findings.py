@@ -19,9 +19,7 @@ PAIR, TWO = spaces.Box(-1, 1, (2,)), spaces.Discrete(2)
 
 def play(policy, bounded=False, may_cut=False, **options):
     evaluation = plan(policy, **options)
-    return playing.play_both(
-        evaluation, policy.predict, lambda *_: None, bounded=bounded, may_cut=may_cut
-    )
+    return playing.play_both(evaluation, policy.predict, bounded=bounded, may_cut=may_cut)
 
 
 def ranking(policy, sample):
@@ -39,6 +37,14 @@ def test_two_inputs_are_found_among_ten_thousand_in_few_trials():
     labels = [each.inputs[0].label for each in ranked if each.action]
     assert labels == ["observation[73][21]", "observation[2][99]"]
     assert policy._runtime.calls < 300
+
+
+def test_an_earlier_observation_is_named_by_its_age():
+    policy = policy_for(
+        lambda: Dice(PAIR, TWO), lambda x: by_sign(x["observation"][:, 0, 1]), {"history": 3}
+    )
+    ranked, _ = ranking(policy, play(policy, episodes=4).recorder.sample())
+    assert [each.inputs[0].label for each in ranked if each.action] == ["observation[1] at t−2"]
 
 
 def test_a_map_shows_the_rule_and_marks_what_was_never_visited():

@@ -1,11 +1,11 @@
-"""Gathering what an environment is made of, and summing it up in a digest."""
+"""Gathering what an environment and any plug-ins are made of, and summing it up in a digest."""
 
 import hashlib
 import importlib
 import importlib.util
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -13,10 +13,12 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import gymnasium as gym
 
 from qvkeras.envs.source import EnvSource
 from qvkeras.errors import InputError
+from qvkeras.rules.target import Target
 from qvkeras.runs.code.learning import learning_digest
 from qvkeras.runs.code.modules import (
     Module,
@@ -36,6 +38,8 @@ _WITHOUT_EFFECT = {"matplotlib", "pytest", "seaborn", "tqdm", *sys.stdlib_module
 _KNOWN_BY_VERSION = {"gymnasium", "ale_py"}
 _OUR_TASKS = "qvkeras.everyday"
 
+Rules = Mapping[str, Target]
+
 _this_plan: ContextVar[dict[str, "Survey"] | None] = ContextVar("this_plan", default=None)
 _planned: dict[tuple[str, str], "Survey"] = {}  # by environment and digest, so never stale
 _first_seen: dict[str, tuple[Any, bytes]] = {}  # each loaded module's spec, and its source then
@@ -49,13 +53,15 @@ class Survey:
     packages: dict[str, str]
     learning: str
     outdated: dict[str, bytes]  # what this process runs in place of a module edited since
+    rules: str  # the digest of the plug-ins' targets
+    pickled_rules: bytes  # for workers, which load them once they have the modules
 
     @cached_property
     def digest(self) -> str:
         """One word for each of `PARTS`, so that a report can say which of them differs."""
         sources = [(name, m.source) for name, m in sorted(self.modules.items()) if m.file]
         parts = (
-            (sources, self.registration, sorted(self.outdated.items())),
+            (sources, self.registration + self.rules, sorted(self.outdated.items())),
             sorted({(file.name, file.fingerprint) for file in self.files}),
             sorted(self.packages.items()),
             self.learning,
@@ -63,12 +69,12 @@ class Survey:
         return "-".join(hashlib.sha256(repr(part).encode()).hexdigest()[:12] for part in parts)
 
 
-def code_digest(envs: Sequence[EnvSource]) -> str:
-    key, known = _key_of(envs), _this_plan.get()
+def code_digest(envs: Sequence[EnvSource], rules: Rules) -> str:
+    key, known = _key_of(envs, rules), _this_plan.get()
     if known is None or any(env.from_function for env in envs):
-        return _survey(envs).digest
+        return _survey(envs, rules).digest
     if key not in known:
-        known[key] = _survey(envs)
+        known[key] = _survey(envs, rules)
         _planned[key, known[key].digest] = known[key]
     return known[key].digest
 
@@ -95,9 +101,9 @@ def surveying_once() -> Iterator[None]:
         _this_plan.reset(token)
 
 
-def planned_survey(envs: Sequence[EnvSource], digest: str) -> Survey:
+def planned_survey(envs: Sequence[EnvSource], rules: Rules, digest: str) -> Survey:
     """What a planned run's digest stands for."""
-    survey = _planned.get((_key_of(envs), digest)) or _survey(envs)
+    survey = _planned.get((_key_of(envs, rules), digest)) or _survey(envs, rules)
     if survey.digest != digest:
         raise InputError(f"{envs[0].id} has changed since its runs were planned. Start again.")
     return survey
@@ -155,8 +161,8 @@ def places_of(env: EnvSource, modules: Iterable[Module]) -> list[Path]:
     return list(dict.fromkeys([Path(), Path(env.folder or ""), *beside]))
 
 
-def _key_of(envs: Sequence[EnvSource]) -> str:
-    return "".join(env.model_dump_json(exclude={"uses_global_random"}) for env in envs)
+def _key_of(envs: Sequence[EnvSource], rules: Rules) -> str:
+    return repr([*(env.model_dump_json(exclude={"uses_global_random"}) for env in envs), *rules])
 
 
 def _homes_of(env: EnvSource) -> set[str]:
@@ -165,12 +171,14 @@ def _homes_of(env: EnvSource) -> set[str]:
     return {env.id.rpartition(":")[0], module_named_by(home or "")}
 
 
-def _survey(envs: Sequence[EnvSource]) -> Survey:
+def _survey(envs: Sequence[EnvSource], rules: Rules) -> Survey:
     importlib.invalidate_caches()
     description = Description()
     registration = describe_registration(envs, description)
     description.of([env.all_args for env in envs])
+    described = "".join(description.of(rule) for rule in rules.values())
     homes = {home for env in envs for home in _homes_of(env)}
+    homes |= {rule.module for rule in rules.values()}
     roots = {"gymnasium", *homes, *description.modules}
     if any(root.startswith("gymnasium.envs.box2d") for root in roots):
         roots.add("Box2D")
@@ -183,7 +191,8 @@ def _survey(envs: Sequence[EnvSource]) -> Survey:
     places = places_of(env, own)
     literal = [path for m in own for path in files_among(inputs_of(m), places_of(env, [m]))]
     files = named_files([*description.texts, *literal], places)
-    return Survey(modules, registration, files, packages, learning_digest(), _outdated(modules))
+    found = modules, registration, files, packages, learning_digest(), _outdated(modules)
+    return Survey(*found, described, cloudpickle.dumps(dict(rules)))
 
 
 def _follow(
