@@ -260,6 +260,7 @@ class Settings(Model):
     episodes: Positive | None = Field(None, description="The budget, in episodes.")
     gamma: Fraction
     q_weight: Scheduled = Field(description="The w of w_mixed.")
+    stable_q_weight: bool = Field(False, description="q_weight is lowered to half of 1 − gamma.")
     batch_size: Annotated[int, Field(ge=1, le=4096), NUMERIC]
     train_every: Annotated[int, Field(ge=1, le=4096), NUMERIC] = Field(1, description="In steps.")
     least_updates: Positive | None = Field(
@@ -369,6 +370,13 @@ class Settings(Model):
             return settled(self)
         period = max(1, min(self.train_every, budget // self.least_updates))
         return settled(self).model_copy(update={"train_every": period, "least_updates": None})
+
+    def with_stable_q_weight(self) -> Self:
+        """Above 1 − γ, DQV-Max2 diverges on tasks with a cycle, such as the hours of a day."""
+        if not self.stable_q_weight or isinstance(self.q_weight, Schedule):
+            return self
+        lowered = round(min(self.q_weight, (1 - self.gamma) / 2), 12)
+        return self.model_copy(update={"q_weight": lowered, "stable_q_weight": False})
 
     def with_whole_trace(self) -> Self:
         """Where only `trace_lambda` is given, returns are as long as it needs."""
