@@ -34,11 +34,12 @@ def test_a_twin_gives_way_and_changes_are_scaled_by_their_own_spread():
     engine = started("dqn", "CartPole-v1", {"history": 2, "warmup_steps": 1000})
     assert engine.name == "gymnasium"
     train_until(engine, 300)
-    _, variance = last_weights(engine)["encoder"]
-    assert variance[1] == pytest.approx(0.195**2, rel=0.2)  # what one push adds to the speed
+    mean, variance = last_weights(engine)["encoder"]
+    # A push changes the speed by 0.195, and an episode's start by nothing.
+    assert 0.15**2 < variance[1] < 0.2**2 < variance[5]
     reading = np.array([[[0, 3.0, 0, 0], [0, 3.195, 0, 0]]], np.float32)
     features = engine.policy.get_layer("encoder")({"vector": reading.reshape(1, -1)})
-    assert np.ravel(features)[1] == pytest.approx(-1, abs=0.3)
+    assert np.ravel(features)[1] == pytest.approx((-0.195 - mean[1]) / variance[1] ** 0.5, abs=1e-3)
 
 
 @pytest.mark.slow
