@@ -22,7 +22,7 @@ NEVER = 2**62
 SHARE_AT_THE_END = 1 / 3  # of the steps that choosing may take
 SHARE_AT_THE_START = 1 / 5  # for the model that fine-tuning starts from
 LEAST_FINAL_EPISODES = 10
-CLEAR_LEAD = 1.5  # standard errors
+CLEAR_LEAD, REMATCH_LEAD = 1.5, 0.5  # standard errors
 FEW_EPISODES = 5  # fewer say little of their own spread
 
 Score = dict[str, Any]  # as `Episodes.score` gives it
@@ -189,8 +189,12 @@ class MeanRule:
         best, start = self._best_returns, self._start_episodes
         if start and returns.mean() < start.first(len(returns)).mean:
             return False
+        if not len(best):
+            return True
         if len(returns) >= len(best):
-            return not len(best) or returns[: len(best)].mean() >= best.mean()
+            shared = returns[: len(best)].mean()
+            # Where both reach a task's highest return, further episodes may show a flaw.
+            return (shared if shared != best.mean() else returns.mean()) >= best.mean()
         leads = returns - best[: len(returns)]
         noise = standard_error(leads)
         if len(leads) < FEW_EPISODES:
@@ -200,7 +204,7 @@ class MeanRule:
     def _last_prevails(self, best: Weights, counts: Counts) -> bool:
         """The highest of many noisy scores is partly luck, and the last model has learned most.
 
-        So an earlier one is kept only if it is clearly ahead on episodes that are new to both.
+        So an earlier one is kept only if it is still ahead on episodes that are new to both.
         A fine-tuning has no such rematch, as its result must match the start on the old ones.
         """
         if self.start or self.standing.step == counts.steps:
@@ -218,7 +222,7 @@ class MeanRule:
             return False
         leads = earlier.returns - last.returns[: len(earlier.returns)]
         # With few episodes, the rematch cannot overturn the comparison that came before it.
-        margin = CLEAR_LEAD * standard_error(leads) if len(leads) >= FEW_EPISODES else 0
+        margin = REMATCH_LEAD * standard_error(leads) if len(leads) >= FEW_EPISODES else 0
         if leads.mean() > margin:
             return False
         self._crown(last)

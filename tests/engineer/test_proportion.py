@@ -128,6 +128,15 @@ def test_noise_seldom_fools_the_choice_and_a_collapse_never_does(luck):
     assert np.mean(after_collapse) >= 10_000
 
 
+def test_a_tie_at_the_highest_return_does_not_hide_a_flaw():
+    sound_episodes = set(Seeds(0).selection_episodes(0, 30))
+
+    def outcome(model, seed):
+        return float(model < 20_000 or seed in sound_episodes), 20
+
+    assert KnownModels(config_of(20_000, 20), outcome).kept < 20_000
+
+
 def test_fine_tuning_is_never_below_the_start_on_the_same_episodes():
     def no_gain(model, seed):
         return noise(seed, model), 20 if model else 5
