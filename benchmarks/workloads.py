@@ -38,7 +38,7 @@ class Case(NamedTuple):
 
 PONG = Work("PongNoFrameskip-v4", (), 32, 4, 1, 10_000, 1e-4, 0.01, peer_steps=600)
 ATARI_RULES = (("clip_rewards", True), ("terminal_on_life_loss", True))
-DEFAULT_PRESET = Work(hidden=(64, 64), batch=64, train_every=4, capacity=400_000)
+DEFAULT_PRESET = Work(hidden=(64, 64), batch=64, train_every=4, capacity=300_000)
 TABLE = Work("FrozenLake-v1", hidden=(), batch=1)
 
 GOALS = {
