@@ -110,7 +110,7 @@ def test_new_validate_show_and_list(cli):
     assert cli("agents", "new", "idea", "--from", "DQV-Max2").exit_code == 0
     assert Registry().agent("idea.json").heads == Registry().agent("dqv_max2").heads
     assert [cli("agents", "new", name).exit_code for name in ("idea", "DQN", "../up")] == [2, 2, 2]
-    assert "Q(s, a) ← G[q]" in cli("agents", "show", "idea.json").stdout
+    assert "Q(s, a) ← G[q]" in cli("agents", "show", "idea.json", "--set", "n_step=3").stdout
     assert "Q(s, a) ← r + γ V(s')" in cli("agents", "show", "idea.json", "--preset=thesis").stdout
 
     Path("loud.json").write_text('{"extends": "dqn", "description": "[red]\\u001b[2J"}')

@@ -98,6 +98,8 @@ class RunningScale(FixedScale):
             is_settled = scale > 0
             share = MEMORY / tf.cast(self._clock.steps + self.head_start, tf.float64)
             measured = tf.where(is_settled, scale + share * (measured - scale), measured)
+        if self._settings.network.type == "table":  # it suits any scale, and is slow to follow one
+            measured = tf.where(is_settled, scale, measured)
         shift, scale = tf.where(is_settled, shift, constant), measured
         self._state.assign([shift, scale, peak, mean_r, mean_u, var_r, var_u, covariance])
         self._clock.delay_exploration(scale == 0)

@@ -40,7 +40,7 @@ def layer_settings(layers: Sequence[Layer]) -> Settings:
         return max(reversed(layers), key=reach).source
 
     settings = validate(Settings, merge_layers(layers), blame)
-    return settings.with_whole_trace().with_stable_q_weight().fitted_to_budget()
+    return settings.with_whole_trace().fitted_to_budget()
 
 
 def merge_layers(layers: Sequence[Layer]) -> Document:

@@ -103,6 +103,8 @@ class Registry:
         settings = layer_settings([*self.preset(preset), *later])
         if settings.replay.type == "none":
             settings = layer_settings([*self.preset(preset, without_replay=True), *later])
+        if any(head.is_mixed for head in spec.heads.values()):
+            settings = settings.with_stable_q_weight()
         _check_q_weight(spec, settings)
         if spec.needs_scaled_values:  # its atoms lie in scaled values
             return settings.model_copy(update={"scale_values": True})

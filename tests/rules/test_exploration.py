@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from qvkeras.rules.exploration import NOTHING_HELD, boltzmann, draw, draw_and_hold, epsilon_greedy
+from qvkeras.rules.exploration import (
+    NEVER_HELD,
+    NOTHING_HELD,
+    boltzmann,
+    draw,
+    draw_and_hold,
+    epsilon_greedy,
+    open_episode,
+)
 from qvkeras.rules.values import ActionValues
 
 
@@ -41,9 +49,19 @@ def test_held_actions_come_in_stretches_that_take_the_share_epsilon_of_steps():
 
 def test_an_episodes_first_step_holds_nothing_over_and_explores_with_chance_epsilon():
     values, evenly = ActionValues(tf.constant([[1.0, 3, 2]] * 100)), (np.arange(100) + 0.5) / 100
-    action, held = hold(values, 0.3, 0.9, 2, evenly, is_first=True)
+    held, _ = open_episode(2, True, 1.0, evenly[0:1])
+    action, held = hold(values, 0.3, 0.9, held[0], evenly, is_first=True)
     assert np.bincount(action).tolist() == [10, 80, 10]
     assert (held == NOTHING_HELD).sum() == 70
+
+
+def test_only_a_share_of_episodes_hold_and_the_rest_explore_by_single_steps():
+    values, evenly = ActionValues(tf.constant([[1.0, 3, 2]] * 100)), (np.arange(100) + 0.5) / 100
+    held, _ = open_episode(2, True, 0.25, evenly)
+    assert held.numpy().tolist() == [NOTHING_HELD] * 25 + [NEVER_HELD] * 75
+    action, held = hold(values, 0.3, 0.9, NEVER_HELD, evenly)
+    assert np.bincount(action).tolist() == [10, 80, 10]
+    assert set(held) == {NEVER_HELD}
 
 
 def test_a_held_action_is_dropped_once_it_is_illegal():

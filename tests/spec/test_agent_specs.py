@@ -38,7 +38,7 @@ def test_shipped_schemas_are_current_and_accept_the_shipped_files(kind, schema):
 
 
 @pytest.mark.parametrize(
-    "spec", [{}, {"heads": {"q": {"type": "q"}}}, {"heads": {"q": Q | {"target": "best"}}}]
+    "spec", [{}, {"heads": {"q": {"type": "q"}}}, {"heads": {"q": Q | {"target": "the best"}}}]
 )
 def test_the_schema_refuses_broken_specs(spec):
     with pytest.raises(jsonschema.ValidationError):
@@ -177,7 +177,10 @@ def test_any_spec_is_either_refused_clearly_or_complete(document):
     except InputError as error:
         assert str(error).startswith("the agent: ")
     else:
-        stepping = [head for head in spec.heads.values() if not head.rule.same_state]
         assert len(shown(spec)) == len(spec.heads)
-        assert len(shown(spec, n_step=3)) == len(spec.heads) + len(stepping)
+        lines = shown(spec, n_step=3)
+        updates, returns = lines[: len(spec.heads)], lines[len(spec.heads) :]
+        assert sum("G[" in line for line in updates) == len(returns)
+        if all(head.rule.sampled_by for head in spec.heads.values()):
+            assert len(returns) == sum(not head.rule.same_state for head in spec.heads.values())
         assert Registry().agent(spec.model_dump(mode="json")) == spec

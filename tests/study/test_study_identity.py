@@ -201,7 +201,7 @@ def test_a_worker_with_another_release_refuses_the_run():
     config = planned().jobs[0].config
     write(f"{INSTALLED}/METADATA", "Name: lab_dist\nVersion: 2")
     with pytest.raises(RunFailed, match=r"lab_installed \(2, not 1\)"):
-        adopt(planned_survey(config.sources, config.code[-1]), config.sources)
+        adopt(planned_survey(config.sources, {}, config.code[-1]), config.sources)
 
 
 def test_runs_from_before_and_after_an_edit_are_two_rows(monkeypatch):

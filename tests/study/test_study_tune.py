@@ -20,6 +20,7 @@ TASK = ["--agent", "dqn", "--env", "CartPole-v1"]
 def peaked(config):
     """Best at a learning rate of 0.01, and failing above 0.1."""
     rate = config.settings.optimizer.learning_rate
+    rate = getattr(rate, "start", rate)
     if rate > 0.1:
         return crash_files(config, "too fast")
     return made_up_files(config, -abs(math.log10(rate) + 2))

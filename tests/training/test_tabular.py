@@ -51,9 +51,11 @@ def test_updates_match_the_classical_rules(name):
     np.testing.assert_allclose(outputs.get("state_value", v), v, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["qv2", "qv_max2"])
-def test_values_stay_bounded_on_frozen_lake_under_the_default_preset(name):
-    engine = trained(name, "FrozenLake-v1", {"evaluation.every": 0}, preset="default", steps=20_000)
+def test_qv2_stays_bounded_on_frozen_lake_under_the_default_preset():
+    """QV-Max2 has no fixed point, and does not: see `test_shipped_presets`."""
+    engine = trained(
+        "qv2", "FrozenLake-v1", {"evaluation.every": 0}, preset="default", steps=40_000
+    )
     assert np.abs(predict(engine, observation=np.arange(16))["q_values"]).max() < 2
 
 

@@ -77,6 +77,13 @@ def test_exploration_waits_for_the_first_reward_that_differs():
 
 
 @pytest.mark.slow
+def test_dqv_max2_stays_bounded_on_a_task_with_a_cycle():
+    engine = started("dqv_max2", "qvkeras.everyday:Battery-v0", {"steps": 10_000}, preset=None)
+    mean_q = [row["mean_q"] for row in train_until(engine, 10_000)[1:]]
+    assert np.abs(mean_q).max() < 910 / (1 - 0.99) * 1.5  # the optimum earns 910 a step
+
+
+@pytest.mark.slow
 def test_a_short_run_in_large_units_is_solved_and_its_schedules_outlast_a_resume():
     args = {"unit": 1e6, "ends": True}
     run = qvkeras.train("dqv_max2", "unit_envs:Cues-v0", env_args=args, steps=3000)
