@@ -112,16 +112,16 @@ def test_the_manuals_rule_is_studied_on_two_workers_and_served_without_it(cli, f
     Path("my_rules.py").write_text(code)
     Path("optimist.json").write_text(agent)
     lines = "".join(blocks("docs/plugins.md", "sh")).replace("\\\n", "").splitlines()
-    show, study, export, serve = (shlex.split(line)[1:] for line in lines)
+    show, study, run, serve = (shlex.split(line)[1:] for line in lines)
 
     assert "beta 0.9" in cli(*show).output
-    assert cli(*study).exit_code == 0
+    assert [cli(*command).exit_code for command in (study, run)] == [0, 0]
     forget()
     Path("my_rules.py").unlink()
 
     [group] = json.loads(cli("report", "optimism", "--json").stdout)["groups"]
     assert len(group["rows"]) == 2
-    assert cli(*export).exit_code == 0
+    assert cli("export", next(Path("optimism/runs").glob("*/seed0"))).exit_code == 0
     url = "http://127.0.0.1:8501/v1/models/optimist:predict"
     assert ask_server(serve, url, '{"instances": [[0, 0, 0.1, 1]]}')["action"] == 1
 
