@@ -9,7 +9,7 @@ from statistics import median
 import click
 from processes import qvkeras
 
-from qvkeras.runs.config import plan_run
+from qvkeras.runs.planning import plan_run
 from qvkeras.xla.process import start_tensorflow
 
 RUN = "run --agent dqv_max2 --env MountainCar-v0"

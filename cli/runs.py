@@ -55,7 +55,7 @@ def run(
     from qvkeras.cli.progress import RunProgress
     from qvkeras.exports.starting import find_start
     from qvkeras.launch import start
-    from qvkeras.runs.config import plan_run
+    from qvkeras.runs.planning import plan_run
     from qvkeras.spec.registry import Registry
 
     with stdout_kept_clean(), RunProgress() as progress:

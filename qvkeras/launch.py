@@ -20,16 +20,9 @@ from qvkeras.exports.starting import find_start, starting_weights
 from qvkeras.files import write_json
 from qvkeras.networks.weights import Weights
 from qvkeras.runs.code import code_digest, reload_if_edited, with_digest
-from qvkeras.runs.config import (
-    RunConfig,
-    budget_layer,
-    library_versions,
-    load_rules,
-    plan_run,
-    probed,
-    refitted,
-)
+from qvkeras.runs.config import RunConfig, library_versions
 from qvkeras.runs.folder import RunFolder
+from qvkeras.runs.planning import budget_layer, load_rules, plan_run, probed, refitted
 from qvkeras.spec.layering import Layer, layer_settings
 from qvkeras.spec.plugins import load_plugins
 from qvkeras.spec.registry import PathLike, Reference, Registry

@@ -8,7 +8,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 
-from qvkeras.runs.config import plan_run
+from qvkeras.runs.planning import plan_run
 from qvkeras.training.engines import make_engine
 from qvkeras.training.trainer import Trainer
 

@@ -5,7 +5,7 @@ import sys
 import time
 
 from qvkeras.envs.boundary import CheckedEnv, Result
-from qvkeras.runs.config import plan_run
+from qvkeras.runs.planning import plan_run
 from qvkeras.xla.process import start_tensorflow_for
 
 work = json.loads(sys.argv[1])

@@ -12,7 +12,8 @@ from qvkeras.exports.starting import find_start
 from qvkeras.reports.labels import describe_values, env_titles
 from qvkeras.reports.manifest import MAX_RUNS, Figures, Group, Manifest, Row, group_of, row_of
 from qvkeras.runs.code import surveying_once
-from qvkeras.runs.config import RunConfig, budget_layer, plan_run
+from qvkeras.runs.config import RunConfig
+from qvkeras.runs.planning import budget_layer, plan_run
 from qvkeras.spec.layering import Layer, has_key, merge_layers
 from qvkeras.spec.model import fold, validate
 from qvkeras.spec.registry import PathLike, Reference, Registry

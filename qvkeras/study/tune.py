@@ -29,7 +29,8 @@ from qvkeras.reports.sources import Source
 from qvkeras.reports.statistics import Moments
 from qvkeras.reports.study_folder import StudyFolder, write_file
 from qvkeras.runs.code import surveying_once
-from qvkeras.runs.config import RunConfig, budget_layer, plan_run
+from qvkeras.runs.config import RunConfig
+from qvkeras.runs.planning import budget_layer, plan_run
 from qvkeras.spec.layering import Layer, flat_values, has_key, merge_layers
 from qvkeras.spec.plugins import load_plugins
 from qvkeras.spec.registry import PathLike, Reference, Registry

@@ -13,8 +13,11 @@ from qvkeras.runs.checkpoint import State, group
 from qvkeras.training.allowance import Ledger
 from qvkeras.training.engine import Engine
 from qvkeras.training.events import Evaluated, Event, Notice, Progress, Row
-from qvkeras.training.selection import NEVER, RULES, Standing
+from qvkeras.training.selection import NEVER, MeanRule, Standing
 from qvkeras.training.tally import Counts
+from qvkeras.training.thesis_rule import ThesisRule
+
+RULES = {"mean": MeanRule, "thesis": ThesisRule}
 
 
 @dataclass

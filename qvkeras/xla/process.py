@@ -15,6 +15,8 @@ import loky
 
 def start_tensorflow_for(*, large_images: bool, large: bool) -> None:
     """With the threads that train such a network fastest."""
+    if large_images:  # TensorFlow leaves it off on CPUs without AVX-512, where it is faster too
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if large_images and (cores := loky.cpu_count()) > 1:
         # An update's convolutions come in independent pairs, and gain little from being split.
         _default_threads(ops_at_once=2, threads_an_op=cores // 2)

@@ -9,7 +9,7 @@ from helpers import QUICK, plan
 
 import qvkeras
 from qvkeras.envs import meter
-from qvkeras.runs.config import plan_run
+from qvkeras.runs.planning import plan_run
 from qvkeras.runs.seeds import Seeds
 from qvkeras.training import recorder
 from qvkeras.training.play import Episodes

@@ -9,7 +9,7 @@ from qvkeras.envs.copies import LocalCopies
 from qvkeras.envs.source import EnvSource
 from qvkeras.errors import InputError
 from qvkeras.experience.store import Store, bytes_needed
-from qvkeras.runs.config import plan_run
+from qvkeras.runs.planning import plan_run
 from qvkeras.training.engines import make_engine
 from qvkeras.training.play import GymnasiumPlayer
 

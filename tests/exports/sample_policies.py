@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from qvkeras.runs.config import plan_run
 from qvkeras.runs.folder import RunFolder
+from qvkeras.runs.planning import plan_run
 from qvkeras.training.engine import blueprint_of
 
 SMALL = {"network.hidden": [8], "replay.capacity": 64}

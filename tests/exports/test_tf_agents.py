@@ -11,7 +11,7 @@ from agent_internals import Step, agent_with, learn, weights_of
 from sample_policies import make_run
 
 import qvkeras
-from qvkeras.runs.config import plan_run
+from qvkeras.runs.planning import plan_run
 
 PYTHON = os.environ.get("QVKERAS_TF_AGENTS_PYTHON")
 PEER = Path(__file__).with_name("tf_agents_peer.py")

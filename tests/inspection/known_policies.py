@@ -8,7 +8,7 @@ import numpy as np
 from qvkeras.envs.spaces import MASK
 from qvkeras.exports.card import RUN, Card
 from qvkeras.exports.policy import Policy
-from qvkeras.runs.config import plan_run
+from qvkeras.runs.planning import plan_run
 
 
 class Dice(gym.Env):

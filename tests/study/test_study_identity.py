@@ -18,8 +18,8 @@ import qvkeras
 from qvkeras.errors import RunFailed
 from qvkeras.runs.code import planned_survey, with_digest
 from qvkeras.runs.code.learning import learning_digest
-from qvkeras.runs.config import plan_run
 from qvkeras.runs.folder import RunFolder
+from qvkeras.runs.planning import plan_run
 from qvkeras.study.folder import publish
 from qvkeras.study.plan import plan_study
 from qvkeras.study.shipping import adopt

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from study_fixtures import MadeUpExecutor, made_up_files
 
-from qvkeras.runs.config import plan_run
+from qvkeras.runs.planning import plan_run
 from qvkeras.spec.documents import parse_assignments
 from qvkeras.study import tune as tune_module
 from qvkeras.study.tune import tune

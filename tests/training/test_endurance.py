@@ -15,7 +15,7 @@ from helpers import QUICK, assert_same_run, run_command, start_command
 
 import qvkeras
 from qvkeras.runs import checkpoint
-from qvkeras.runs.config import plan_run
+from qvkeras.runs.planning import plan_run
 from qvkeras.training.engines import make_engine
 from qvkeras.training.trainer import Trainer
 
