@@ -67,7 +67,9 @@ def print_fields(fields: Mapping[str, object]) -> None:
 
 
 def describe_mean(mean: float, standard_error: float | None) -> str:
-    return f"{mean:.5g}" + ("" if standard_error is None else f" ± {standard_error:.3g}")
+    return f"{mean:.5g}" + (
+        "" if standard_error is None else f" ± {float(f'{standard_error:.3g}'):g}"
+    )
 
 
 def describe_score(score: Mapping[str, Any]) -> str:

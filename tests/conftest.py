@@ -1,8 +1,12 @@
+import signal
+
 import pytest
 
 from qvkeras.xla.process import start_tensorflow
 
 start_tensorflow(one_thread=True)
+# A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -22,7 +22,7 @@ class Distribution:
         return Distribution(self.atoms + _column(shift), self.probabilities)
 
     def __sub__(self, shift: tf.Tensor | float) -> "Distribution":
-        return self + -shift
+        return Distribution(self.atoms - _column(shift), self.probabilities)
 
     def __mul__(self, factor: tf.Tensor | float) -> "Distribution":
         return Distribution(self.atoms * _column(factor), self.probabilities)
@@ -127,4 +127,9 @@ def at_action(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
 
 
 def _column(numbers: tf.Tensor | float) -> tf.Tensor:
+    if isinstance(numbers, Distribution):
+        raise TypeError(
+            "two distributions cannot be added or multiplied. Blend the actions' chances, "
+            "and call `expectation` once."
+        )
     return tf.reshape(tf.cast(numbers, tf.float32), (-1, 1))

@@ -26,6 +26,8 @@ def test_a_distribution_is_shifted_and_scaled_as_a_number_is():
     moved = tf.constant([1.0, 3]) + tf.constant([0.5, 0]) * returns - 1
     assert listed(moved) == ([[0, 2], [2, 2]], [[0.75, 0.25], [0.5, 0.5]])
     assert moved.mean().numpy().tolist() == [0.5, 2]
+    with pytest.raises(TypeError, match="Blend the actions' chances"):
+        returns + returns
 
 
 def test_a_mixture_keeps_every_atom():

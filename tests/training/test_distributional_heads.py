@@ -87,6 +87,13 @@ def test_what_has_no_meaning_is_refused_with_the_reason(heads, reason):
         plan({"extends": "dqv_max2", "heads": heads}, "CartPole-v1")
 
 
+def test_a_longer_return_that_no_head_can_take_is_refused():
+    agent = {"extends": "c51", "heads": {"q": {"target": "munchausen"}}}
+    assert plan(agent, "CartPole-v1", preset="parallel").agent.chain("q", 32) == ("q",)
+    with pytest.raises(qvkeras.InputError, match="one-step returns only"):
+        plan(agent, "CartPole-v1", {"trace_lambda": 0.8})
+
+
 def test_noise_explores_and_is_learned_but_is_in_no_stored_weight():
     engine = started("dqn", "toy_envs:Wages-v0", {"network.noisy": True, "exploration.epsilon": 0})
     plain = started("dqn", "toy_envs:Wages-v0")
