@@ -9,12 +9,12 @@ run: .venv/.runs
 	$(BIN)/qvkeras run --agent dqv_max2 --env MountainCar-v0
 
 test: .venv/.develops
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-slow: test-floors .venv/.develops .venv-tf-agents/.ready .venv-rlax/.ready
 	QVKERAS_RLAX_PYTHON=$(CURDIR)/.venv-rlax/bin/python \
 	QVKERAS_TF_AGENTS_PYTHON=$(CURDIR)/.venv-tf-agents/bin/python \
-		$(BIN)/pytest --numprocesses 2 -m slow
+		$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 test-floors: .venv-floors/.ready
 	.venv-floors/bin/python -m pytest tests/floors_smoke.py

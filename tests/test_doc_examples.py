@@ -87,7 +87,7 @@ def test_examples_run(page, cli):
         if name == "study":
             words += ["--dry-run"] * (page.name in RESULTS_PAGES)
         if name in ("study", "tune"):
-            words += ["--seeds", "2"]
+            words += ["--seeds", "2", "--jobs", "1"]  # each worker would compile for itself
         result = cli(name, *words)
         assert result.exit_code == 0, (name, words, result.output)
     for script in scripts(page):

@@ -7,8 +7,9 @@ from helpers import plan
 
 from qvkeras.runs.seeds import Seeds
 from qvkeras.training.play import Episodes
-from qvkeras.training.selection import MeanRule, ThesisRule
+from qvkeras.training.selection import MeanRule
 from qvkeras.training.tally import Counts
+from qvkeras.training.thesis_rule import ThesisRule
 
 
 class ScriptedEngine:
