@@ -119,8 +119,8 @@ def test_the_manuals_rule_is_studied_on_two_workers_and_served_without_it(cli, f
     forget()
     Path("my_rules.py").unlink()
 
-    [group] = json.loads(cli("report", "optimism", "--json").stdout)["groups"]
-    assert len(group["rows"]) == 2
+    summary = json.loads(cli("report", "optimism", "--json").stdout)["summary"]
+    assert {line["row"].rpartition("=")[2] for line in summary} == {"0.5", "0.9"}
     assert cli("export", next(Path("optimism/runs").glob("*/seed0"))).exit_code == 0
     url = "http://127.0.0.1:8501/v1/models/optimist:predict"
     assert ask_server(serve, url, '{"instances": [[0, 0, 0.1, 1]]}')["action"] == 1
