@@ -81,6 +81,9 @@ class RunningScale(FixedScale):
         r = tf.cast(tf.cast(reward, tf.float32), tf.float64)  # as it is stored
         u = 1 - tf.cast(tf.where(terminal, 0.0, self._clock.numbers.gamma), tf.float64)
         rate = MEMORY / tf.cast(self._clock.steps + MEMORY - 1, tf.float64)
+        is_settled = (scale > 0) & (self._clock.steps > self._settings.first_update)
+        # The heads must make up for each change of scale, so it slows down as their learning does.
+        rate *= tf.cast(tf.where(is_settled, self._clock.settling, 1.0), tf.float64)
         gap_r, gap_u = r - mean_r, u - mean_u
         mean_r, mean_u = mean_r + rate * gap_r, mean_u + rate * gap_u
         var_r = (1 - rate) * (var_r + rate * gap_r * gap_r)
@@ -92,7 +95,6 @@ class RunningScale(FixedScale):
         square = var_r - 2 * constant * covariance + constant**2 * var_u + bias**2
         error = (r - mean_r) - constant * (u - mean_u)
         peak = tf.maximum((1 - rate / 2) * peak, tf.abs(error))
-        is_settled = (scale > 0) & (self._clock.steps > self._settings.first_update)
         measured = tf.sqrt(tf.maximum(square, (peak / LARGEST_REWARD) ** 2))
         if self.head_start:  # trained heads depend on both numbers, so neither may jump
             is_settled = scale > 0

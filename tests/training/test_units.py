@@ -34,9 +34,7 @@ def values_in(agent, env, cases, settings=SHORT):
         ),
         pytest.param("dqn", {"exploration.type": "boltzmann"}, marks=pytest.mark.slow),
         pytest.param(
-            "dqn",
-            {"replay.type": "rollout", "replay.epochs": 16, "steps": 16_000},
-            marks=pytest.mark.slow,
+            "dqn", {"replay.type": "rollout", "replay.epochs": 16}, marks=pytest.mark.slow
         ),
     ],
 )
