@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import PAGES, ROOT, blocks
+from helpers import PAGES, blocks
 
 from qvkeras.cli.main import main
 from qvkeras.spec import registry
@@ -63,7 +63,6 @@ def readers_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "BUILT_IN", built_in)
     for path in (built_in / "presets" / name for name in ("default.json", "atari.json")):
         path.write_text(json.dumps(json.loads(path.read_text()) | TINY))
-    shutil.copy(ROOT / "benchmarks/other_units.py", tmp_path)
     Path("my_module.py").write_text(MY_MODULE)
     Path("my_study.json").write_text(shrunk(blocks("docs/studies.md", "json")[0]))
 

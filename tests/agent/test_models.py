@@ -106,6 +106,7 @@ def test_own_trunk_lags_with_its_statistics_and_acts_in_inference_mode():
     assert np.array_equal(outputs(agent, "q", x), outputs(agent, "q-", x))
 
 
+@pytest.mark.slow
 def test_a_built_trunk_starts_from_its_own_weights_and_survives_resume():
     from helpers import QUICK
 

@@ -42,6 +42,7 @@ def test_a_mended_simulator_goes_on_and_its_best_model_is_scored_again(monkeypat
     assert len(json.loads(Path("run/config.json").read_text())["code"]) == 2
 
 
+@pytest.mark.slow
 def test_another_function_is_noticed_and_one_that_cannot_serve_changes_nothing():
     class ThreeWays(Signs):
         action_space = spaces.Discrete(3)

@@ -81,6 +81,7 @@ def test_no_name_leads_outside_the_folder(workers):
     assert run.parent.parent == study.folder / "runs"
 
 
+@pytest.mark.slow
 def test_a_worker_gives_the_results_of_a_single_run_and_they_export():
     # Seed 1 is the worker's second run, on a program that has already served seed 0.
     study = run_study(tiny_study(), jobs=1)

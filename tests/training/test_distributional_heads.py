@@ -8,7 +8,6 @@ import qvkeras
 from qvkeras.training.engines import make_engine
 
 GAMMA, STEPS = 0.5, 8000
-SLOW = pytest.mark.slow
 
 
 def with_distribution(parent, **distribution):
@@ -38,18 +37,16 @@ def learned(agent, units, settings=None):
     ("agent", "settings"),
     [
         ("c51", {}),
-        pytest.param("qr_dqn", {}, marks=SLOW),
-        pytest.param(with_distribution("dqv_max2", type="categorical"), {}, marks=SLOW),
-        pytest.param(
-            with_distribution("dqv2", type="quantile", atoms=20), {"trace_lambda": 0.3}, marks=SLOW
-        ),
-        pytest.param(
+        ("qr_dqn", {}),
+        (with_distribution("dqv_max2", type="categorical"), {}),
+        (with_distribution("dqv2", type="quantile", atoms=20), {"trace_lambda": 0.3}),
+        (
             with_distribution("expected_sarsa", type="categorical"),
             {"replay": {"type": "rollout", "rollout_steps": 16, "epochs": 16}},
-            marks=SLOW,
         ),
     ],
 )
+@pytest.mark.slow
 def test_the_two_points_are_learned_through_time_limits_in_any_units(agent, settings):
     for means, atoms, probabilities in learned(agent, [1, 10_000], settings):
         np.testing.assert_allclose(means, 0.3, atol=0.05)
@@ -58,13 +55,13 @@ def test_the_two_points_are_learned_through_time_limits_in_any_units(agent, sett
             np.testing.assert_allclose(near, share, atol=0.07)
 
 
-@SLOW
+@pytest.mark.slow
 def test_hl_gauss_learns_the_mean():
     for means, _, _ in learned(with_distribution("dueling_dqn", type="hl_gauss"), [1, 10_000]):
         np.testing.assert_allclose(means, 0.3, atol=0.05)
 
 
-@SLOW
+@pytest.mark.slow
 def test_a_given_range_is_in_the_users_units():
     agent = with_distribution("dqn", type="categorical", atoms=3, low=0, high=800)
     [(_, atoms, probabilities)] = learned(agent, [800])
@@ -108,7 +105,7 @@ def test_noise_explores_and_is_learned_but_is_in_no_stored_weight():
     assert np.abs(sigma).mean() < np.abs(at_first).mean()
 
 
-@SLOW
+@pytest.mark.slow
 def test_rainbow_resumes_exactly_and_exports_its_distribution():
     fixed = {"replay.beta": 0.5, "optimizer.learning_rate": 0.001, "exploration.repeat_share": 0}
     options = {"settings": fixed | {"num_envs": 3}, "export": False}

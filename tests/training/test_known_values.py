@@ -123,6 +123,7 @@ def test_a_time_limit_bootstraps_under_its_mask_and_teaches_nothing_without(mask
     np.testing.assert_allclose([*q[0], q[1, 0]], [value, value, -8], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_cnn_learns_from_pixels():
     settings = {"optimizer.learning_rate": 0.001, "network.hidden": [], "exploration.epsilon": 1}
     engine = trained("dqn", "toy_envs:Pixels-v0", settings, steps=400)
@@ -136,6 +137,7 @@ def test_diagnostics_complete_a_cut_off_episode_with_the_last_value():
     assert row["v_minus_max_q"] == pytest.approx(row["predicted_v"] - row["predicted_q"], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_at_w_zero_a_whole_run_is_its_base_agents():
     runs = [trained(name, "CartPole-v1", {"q_weight": 0}) for name in ("dqv_max2", "dqv_max")]
     np.testing.assert_equal(*map(last_weights, runs))

@@ -49,6 +49,7 @@ def train(agent, env, settings=BUSY, **options):
         *("five compiled", "five gymnasium", "rollout"),
     ],
 )
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_unbroken_one(agent, env, settings):
     whole = train(agent, env, settings, steps=2500)
     ends = read_columns(whole.run_dir / "episodes.csv")["step"]
@@ -82,6 +83,7 @@ def test_an_atari_run_resumes_exactly():
 
 
 @pytest.mark.parametrize("engine", ["compiled", "gymnasium"])
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_weights_in_another_process_without_evaluation(engine):
     Path("quick.json").write_text(json.dumps(QUICK))
     here = train("dqv", "CartPole-v1", {"evaluation.every": 70}, seed=5, engine=engine, steps=600)
@@ -97,6 +99,7 @@ def test_the_same_seed_gives_the_same_weights_in_another_process_without_evaluat
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "toy_envs:Drift-v0"])
+@pytest.mark.slow
 def test_a_reused_engine_gives_the_same_run_without_tracing_again(env):
     cache, settings = EngineCache(), BUSY | {"replay.type": "prioritized", "steps": 700}
     first = cache.engine_for(plan("dqv2", env, settings | {"gamma": 0.5, "q_weight": 0.3}, seed=1))
@@ -117,6 +120,7 @@ def test_a_reused_engine_gives_the_same_run_without_tracing_again(env):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_leaves_a_checkpoint_and_no_second_writer_gets_in(number):
     def interrupt(event):
         if isinstance(event, qvkeras.Progress) and event.steps >= 600:
@@ -189,6 +193,7 @@ def test_a_refused_resume_changes_nothing(stored_run, file, spoil, steps, messag
     assert contents() == before
 
 
+@pytest.mark.slow
 def test_resuming_from_elsewhere_exports_where_the_run_began(tmp_path, monkeypatch):
     run = train("dqn", "toy_envs:Echo-v0", steps=50, export=True)
     Path("elsewhere").mkdir()

@@ -37,6 +37,7 @@ def test_offset_spaces_keep_the_environments_numbering():
     assert (run.run_dir / "curve.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_composite_spaces_train_evaluate_and_export():
     settings = {
         "exploration.epsilon": 1,

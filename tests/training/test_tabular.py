@@ -59,6 +59,7 @@ def test_qv2_stays_bounded_on_frozen_lake_under_the_default_preset():
     assert np.abs(predict(engine, observation=np.arange(16))["q_values"]).max() < 2
 
 
+@pytest.mark.slow
 def test_q_learning_walks_the_cliffs_edge_and_sarsa_keeps_away():
     rate = {"start": 0.5, "end": 0.05, "over": 20_000}
     settings = {"optimizer.learning_rate": rate, "exploration.epsilon": 0.1, "gamma": 1}

@@ -47,6 +47,7 @@ def test_a_factor_or_a_constant_changes_only_the_units(agent, settings):
         np.testing.assert_allclose(plain, RIGHT_AND_WRONG, atol=0.3, err_msg=str(case))
 
 
+@pytest.mark.slow
 def test_a_late_first_reward_or_a_late_rise_is_learned():
     cases = [
         {"unit": 1e-6, "quiet": 1500},
@@ -59,6 +60,7 @@ def test_a_late_first_reward_or_a_late_rise_is_learned():
         np.testing.assert_allclose(q_values / case["unit"], RIGHT_AND_WRONG, atol=0.3)
 
 
+@pytest.mark.slow
 def test_a_late_first_termination_does_not_change_the_task():
     """Taking the mean reward out would make staying free, and leaving a loss."""
     cases = [{"unit": unit, "closed": 1500} for unit in (1e-6, 1e9)]
