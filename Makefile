@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 PRINT_SITE := import sysconfig; print(sysconfig.get_path("purelib"))
 
-.PHONY: run test test-slow test-floors lint schemas
+.PHONY: run test test-slow test-long test-floors lint schemas
 
 run: .venv/.runs
 	$(BIN)/qvkeras run --agent dqv_max2 --env MountainCar-v0
@@ -14,7 +14,10 @@ test: .venv/.develops
 test-slow: test-floors .venv/.develops .venv-tf-agents/.ready .venv-rlax/.ready
 	QVKERAS_RLAX_PYTHON=$(CURDIR)/.venv-rlax/bin/python \
 	QVKERAS_TF_AGENTS_PYTHON=$(CURDIR)/.venv-tf-agents/bin/python \
-		$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+		$(BIN)/pytest --numprocesses 2 --dist worksteal -m "slow and not long"
+
+test-long: .venv/.develops
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
 
 test-floors: .venv-floors/.ready
 	.venv-floors/bin/python -m pytest tests/floors_smoke.py

@@ -71,7 +71,11 @@ def readers_folder(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if p.name not in OWN_TESTS and (commands(p) or scripts(p))],
+    [
+        pytest.param(page, marks=[] if page.name == "README.md" else pytest.mark.long)
+        for page in PAGES
+        if page.name not in OWN_TESTS and (commands(page) or scripts(page))
+    ],
     ids=lambda p: p.name,
 )
 def test_examples_run(page, cli):

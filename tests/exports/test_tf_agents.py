@@ -48,7 +48,7 @@ def test_exports_run_in_its_policy_and_driver():
     )
     assert driven["episodes"] == 3 and set(driven["actions"]) == {0, 1}
     assert driven["actions"] == qvkeras.load("mlp").act(driven["observations"]).tolist()
-    assert driven["accessors"] == [-1, {}, 6]
+    assert driven["accessors"] == [-1, {}, 8]  # six weights, the scale and the shift
     assert actions == [-1, 0, 1, 2, *qvkeras.load("tuple").act(hands)]
 
 

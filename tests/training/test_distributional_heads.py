@@ -23,7 +23,7 @@ def learned(agent, units, settings=None):
     for unit, config in zip(units, configs, strict=True):
         engine.restart(config)
         engine.begin()
-        train_until(engine, STEPS)
+        train_until(engine, config.settings.steps)
         outputs = predict(engine, observation=[0, 1])
         prizes = unit * np.array([GAMMA, 1])[:, None]
         yield (
@@ -42,7 +42,7 @@ def learned(agent, units, settings=None):
         (with_distribution("dqv2", type="quantile", atoms=20), {"trace_lambda": 0.3}),
         (
             with_distribution("expected_sarsa", type="categorical"),
-            {"replay": {"type": "rollout", "rollout_steps": 16, "epochs": 16}},
+            {"replay": {"type": "rollout", "rollout_steps": 64, "epochs": 1}, "steps": 60_000},
         ),
     ],
 )

@@ -19,7 +19,7 @@ from qvkeras.runs.planning import plan_run
 from qvkeras.training.engines import make_engine
 from qvkeras.training.trainer import Trainer
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 def request(env, steps, out):

@@ -7,7 +7,7 @@ import pytest
 
 from qvkeras.envs.source import EnvSource
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 def random_returns(env_id, episodes):

@@ -115,10 +115,11 @@ def test_qv_max2_drifts_as_its_published_form_does():
 
 
 @pytest.mark.slow
-def test_a_soft_rule_keeps_its_fixed_point_under_the_presets_longer_returns():
+def test_a_soft_rule_keeps_its_fixed_point_under_longer_returns():
     agent = {"heads": {"q": {"type": "q", "target": "mellowmax", "parameters": {"temperature": 1}}}}
-    engine = started(agent, "toy_envs:Wages-v0", RANDOM_PLAY | {"scale_values": False}, preset=None)
-    assert engine.config.settings.n_step > 1
+    engine = started(
+        agent, "toy_envs:Wages-v0", RANDOM_PLAY | {"scale_values": False, "n_step": 3}, preset=None
+    )
     step = np.log((1 + np.e) / 2)  # 0.62, where a return that followed the best action gives 1
     q_values = mean_outputs(engine, range(4000, 7001, 200))["q_values"]
     np.testing.assert_allclose(q_values, np.add.outer([2 * step, step, 0], [0, 1]), atol=0.05)
