@@ -27,6 +27,7 @@ from qvkeras.spec.layering import Layer, layer_settings
 from qvkeras.spec.plugins import load_plugins
 from qvkeras.spec.registry import PathLike, Reference, Registry
 from qvkeras.training.events import Callback, Evaluated, Event, Notice, Progress
+from qvkeras.xla.process import choose_kernels, onednn_came_too_late
 
 if TYPE_CHECKING:
     import keras
@@ -132,6 +133,7 @@ def start(
         RunFolder(out).check_unused()
         if model_folder and model_folder.resolve() == Path(out).resolve():
             raise InputError(f"The export needs a folder of its own, such as {out}/model.")
+    _prepare_tensorflow(config, callbacks)
     import keras
 
     from qvkeras.training.engines import make_engine
@@ -192,6 +194,7 @@ def resume(
         if summary and not folder.checkpoint_file.exists():
             raise InputError(f"{folder.path} has no checkpoint to go on from. Start a new run.")
         config = _with_functions(config, env=env, eval_env=eval_env, test_env=test_env)
+        _prepare_tensorflow(config, callbacks)
         from qvkeras.training.engines import make_engine
 
         config, changes = _under_present_code(config)
@@ -200,6 +203,16 @@ def resume(
             for change in changes:
                 _tell(callbacks, change)
             return _complete(engine, folder, model_folder, callbacks, first)
+
+
+def _prepare_tensorflow(config: RunConfig, callbacks: Sequence[Callback]) -> None:
+    choose_kernels()
+    if config.spaces.has_large_images and onednn_came_too_late():
+        _tell(
+            callbacks,
+            "TensorFlow was imported without oneDNN, which trains on images far faster on this "
+            "CPU. Set the environment variable TF_ENABLE_ONEDNN_OPTS=1 before that import.",
+        )
 
 
 def _with_functions(config: RunConfig, **functions: EnvFactory | None) -> RunConfig:

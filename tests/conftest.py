@@ -1,9 +1,12 @@
+import os
 import signal
+from pathlib import Path
 
 import pytest
 
 from qvkeras.xla.process import start_tensorflow
 
+os.environ["QVKERAS_CACHE"] = str(Path(__file__).parents[1] / ".pytest_cache" / "qvkeras")
 start_tensorflow(one_thread=True)
 # A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

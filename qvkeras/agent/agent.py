@@ -37,7 +37,9 @@ class Agent:
         """`fuse` is applied to all but the gradients, for callers that keep those out of XLA."""
         spec, spaces = blueprint.spec, blueprint.spaces
         self.blueprint, self._copies, self._fuse = blueprint, settings.copies, fuse
-        models = blueprint.build(seed, trunk_weights, lean=True)
+        # For a batch of images, the faster convolutions outweigh the many small operations.
+        self._fuse_acting = fuse if self._copies < 4 else as_is
+        models = blueprint.build(seed, trunk_weights, for_training=True)
         self.clock = Clock(settings)
         self.heads = Heads(models, blueprint, settings, self.clock, fuse)
         self.store = Store(spaces, settings)
@@ -80,7 +82,8 @@ class Agent:
         log = do_while(step, more, log, most=self._copies)
         last = (clock.steps - 1) % self._copies
         moved = (first <= copies) & (copies <= last)
-        self._fuse(self._act)(outcomes.following, moved, noise[:, 1])
+        self._fuse(self.actor.see)(outcomes.following, moved)
+        self._fuse_acting(self.actor.act)(noise[:, 1], moved[-1])
         return log, moved
 
     def _step(self, copy: tf.Tensor, outcome: Outcome, uniforms: tf.Tensor) -> tf.Tensor:
@@ -100,10 +103,6 @@ class Agent:
         self.store.add(number, transition, outcome.following)
         self.learner.sampler.admit(number)
         return exploration
-
-    def _act(self, observations: Observation, moved: tf.Tensor, uniforms: tf.Tensor) -> None:
-        self.actor.see(observations, moved)
-        self.actor.act(uniforms, due=moved[-1])
 
     def restart(self, settings: Settings, seed: int) -> None:
         """Become a new agent whose settings differ only in `Numbers`, without recompiling."""

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from qvkeras.spec.settings import Schedule, Settings, extremes
+from qvkeras.spec.schedule import Schedule, extremes
+from qvkeras.spec.settings import Settings
 
 
 class Numbers(NamedTuple):
@@ -19,6 +20,7 @@ class Numbers(NamedTuple):
     tau: Any
     beta: Any
     repeat_share: Any
+    n_step_limit: Any
 
     @classmethod
     def of(cls, settings: Settings) -> "Numbers":
@@ -31,10 +33,31 @@ class Numbers(NamedTuple):
             tau or 0.0,
             settings.replay.beta,
             settings.exploration.repeat_share,
+            settings.n_step_limit or settings.n_step,
         )
 
 
-_EXPLORES = [int(name in ("exploration", "repeat_share")) for name in Numbers._fields]
+class Curve(NamedTuple):
+    """Constants, lines and decays are all clip((start + slope t) decay^t, low, high)."""
+
+    start: Any
+    slope: Any
+    log_decay: Any
+    low: Any
+    high: Any
+    by_episode: Any
+
+    @classmethod
+    def of(cls, value: float | Schedule) -> "Curve":
+        if not isinstance(value, Schedule):
+            return cls(value, 0.0, 0.0, value, value, 0.0)
+        slope = (value.end - value.start) / value.over if value.over else 0.0
+        by_episode = float(value.unit == "episodes")
+        return cls(value.start, slope, math.log(value.decay or 1), *extremes(value), by_episode)
+
+
+# 1 for each number whose schedule waits with exploration.
+_WAITS = [int(name in ("exploration", "repeat_share", "n_step_limit")) for name in Numbers._fields]
 
 
 class Clock:
@@ -69,18 +92,23 @@ class Clock:
     @property
     def settling(self) -> tf.Tensor:
         """The learning rate, as a share of its highest."""
-        highest = Numbers(*tf.unstack(self._schedules[4]))
+        highest = Numbers(*tf.unstack(self._curves.high))
         return self.numbers.learning_rate / highest.learning_rate
 
     @property
     def numbers(self) -> Numbers:
-        start, slope, log_decay, low, high, by_episode = tf.unstack(self._schedules)
+        start, slope, log_decay, low, high, by_episode = self._curves
         steps, episodes = self.steps, self.episodes
         if (waited := self.variables.get("waited")) is not None:
-            steps, episodes = steps - waited[0] * _EXPLORES, episodes - waited[1] * _EXPLORES
+            steps, episodes = steps - waited[0] * _WAITS, episodes - waited[1] * _WAITS
         time = tf.cast(tf.where(by_episode > 0, episodes, steps), tf.float32)
         values = (start + slope * time) * tf.exp(log_decay * time)
         return Numbers(*tf.unstack(tf.clip_by_value(values, low, high)))
+
+    @property
+    def _curves(self) -> Curve:
+        """Of all the numbers at once."""
+        return Curve(*tf.unstack(self._schedules))
 
 
 def without_numbers(settings: Settings) -> dict[str, Any]:
@@ -96,13 +124,4 @@ def without_numbers(settings: Settings) -> dict[str, Any]:
 
 
 def _table(settings: Settings) -> list[tuple[float, ...]]:
-    return list(zip(*map(_coefficients, Numbers.of(settings)), strict=True))
-
-
-def _coefficients(value: float | Schedule) -> tuple[float, ...]:
-    """Constants, lines and decays are all clip((start + slope t) decay^t, low, high)."""
-    if not isinstance(value, Schedule):
-        return value, 0.0, 0.0, value, value, 0.0
-    slope = (value.end - value.start) / value.over if value.over else 0.0
-    by_episode = float(value.unit == "episodes")
-    return value.start, slope, math.log(value.decay or 1), *extremes(value), by_episode
+    return list(zip(*map(Curve.of, Numbers.of(settings)), strict=True))

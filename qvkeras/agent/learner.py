@@ -41,7 +41,7 @@ class Learner:
             self._optimizers[name] = make_optimizer(settings.optimizer, partial(self._rate, name))
             self._optimizers[name].build(heads.trainable(name))
         self._no_statistics = tf.zeros(2 + len(spec.heads))
-        if not all(head.rule.is_built_in for head in spec.heads.values()):
+        if spec.own_rules:
             # A fault in a user's rule then shows before anything is written.
             uniforms = tf.TensorSpec([self.sampler.noise_size], tf.float64)
             tf.function(self.step, autograph=False).get_concrete_function(uniforms)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
+from qvkeras.networks.layers import layers_of
 from qvkeras.xla.block import Block
 
 FIRST_SIGMA = 0.5  # over the root of the layer's inputs
@@ -18,7 +19,7 @@ class NoisyBlock(Block):
     def __init__(self, model: keras.Model, may_pack: bool, seed: Callable[[], tf.Tensor]) -> None:
         self._seed = seed
         position = {id(weight): index for index, weight in enumerate(model.trainable_variables)}
-        dense = [layer for layer in _layers_of(model) if isinstance(layer, keras.layers.Dense)]
+        dense = [layer for layer in layers_of(model) if isinstance(layer, keras.layers.Dense)]
         # Each layer's inputs and units, and where its kernel and bias are among the weights.
         self._layers = [
             (
@@ -56,8 +57,3 @@ class NoisyBlock(Block):
             for index, part in zip(positions, (noise[:-1], noise[-1]), strict=False):
                 weights[index] += part
         return weights
-
-
-def _layers_of(layer: keras.Layer) -> list[keras.Layer]:
-    """Those of a user's nested models too."""
-    return [layer, *(inner for part in getattr(layer, "layers", []) for inner in _layers_of(part))]

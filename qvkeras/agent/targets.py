@@ -94,6 +94,8 @@ class Targets:
         steps = Trajectories(*(column[:, : len(chain)] for column in trajectories))
         needs_greedy = [False] + [not self._spec.continuation(head)[1] for head in chain[:-1]]
         cut = steps.unknown | (steps.strayed & needs_greedy)
+        if self._settings.n_step_limit and len(chain) > 1:
+            cut |= tf.range(len(chain), dtype=tf.float32) >= self._clock.numbers.n_step_limit
         discounts = tf.where(steps.terminal, 0.0, self._clock.numbers.gamma)
         rewards = self._heads.scale.rewards(steps.reward, discounts)
         return Path(steps.slots, rewards, discounts, traces(steps.ended, cut, self._settings.trace))

@@ -14,7 +14,8 @@ from qvkeras.envs.boundary import EnvFault, reset_answer
 from qvkeras.envs.copies import LocalCopies
 from qvkeras.envs.spaces import MASK, Leaf, Spaces
 from qvkeras.errors import InputError, suggest
-from qvkeras.spec.settings import Network, Settings
+from qvkeras.spec.network import Network
+from qvkeras.spec.settings import Settings
 
 MAX_ACTIONS = 10_000
 MAX_LEAVES = 256

@@ -163,6 +163,10 @@ class Spaces(Model):
         return parts
 
     @property
+    def observation_bytes(self) -> int:
+        return sum(math.prod(shape) * np.dtype(x).itemsize for shape, x in self.parts.values())
+
+    @property
     def images(self) -> dict[str, tuple[tuple[int, ...], str]]:
         return {name: part for name, part in self.parts.items() if name not in (VECTOR, MASK)}
 

@@ -155,6 +155,9 @@ def _serve(connection: Connection, request: bytes, width: int, parent_id: int) -
     serve_parent(parent_id)
     if sys.platform != "win32":
         os.setsid()  # a process group of its own, which a simulator joins
+    if sys.platform == "linux":  # or, once woken, it displaces the parent that has others to wake
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     # The parent first wants a checkpoint. SIG_IGN would pass on to a simulator.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)

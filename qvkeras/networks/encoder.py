@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers, ops
 
 from qvkeras.envs.spaces import MASK, VECTOR, Leaf, Spaces
-from qvkeras.spec.settings import Network
+from qvkeras.spec.network import Network
 
 STANDARD_LIMIT = 10.0  # standardized inputs are clipped here
 SCALER_PREFIX = "scale_"  # a layer that scales a part is named after it
@@ -24,7 +24,7 @@ def join(columns: list[Symbolic]) -> Symbolic:
     return columns[0] if len(columns) == 1 else ops.concatenate(columns, axis=1)
 
 
-def encoder_model(spaces: Spaces, network: Network) -> keras.Model:
+def encoder_model(spaces: Spaces, network: Network, image_dtype: str = "float32") -> keras.Model:
     """Observation parts as float features: the vector first, then each image, channels last."""
     inputs = {
         name: keras.Input(shape, dtype=dtype, name=name)
@@ -32,7 +32,8 @@ def encoder_model(spaces: Spaces, network: Network) -> keras.Model:
         if name != MASK
     }
     outputs = [_encode_vector(inputs[VECTOR], spaces, network)] if VECTOR in inputs else []
-    outputs += [_encode_image(inputs[leaf.name], leaf) for leaf in spaces.of_kind("image")]
+    for leaf in spaces.of_kind("image"):
+        outputs.append(ops.cast(_encode_image(inputs[leaf.name], leaf), image_dtype))
     return keras.Model(inputs, outputs, name="encoder")
 
 
@@ -76,7 +77,7 @@ def _encode_vector(vector: Symbolic, spaces: Spaces, network: Network) -> Symbol
 
 def _encode_image(image: Symbolic, leaf: Leaf) -> Symbolic:
     height, width, *channels = (leaf.shape[axis] for axis in leaf.axes)
-    image = ops.transpose(image, (0, *(axis + 1 for axis in leaf.axes)))
+    image = layers.Permute([axis + 1 for axis in leaf.axes])(image)
     image = ops.reshape(image, (-1, height, width, math.prod(channels)))
     image = ops.cast(image, "float32")
     return _scaled(image, leaf.name) if leaf.ranged else image * leaf.scale

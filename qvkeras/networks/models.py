@@ -1,7 +1,7 @@
 """The Keras model factory.
 
-Everything is a stock Keras layer or op, so a saved model opens without qvkeras. Only training's
-own `lean` models, which are never saved, differ.
+Everything is a stock Keras layer or op, so a saved model opens without qvkeras. Only the models
+for training, which are never saved, differ: they have lean layers, penalties and a precision.
 """
 
 import math
@@ -16,10 +16,11 @@ from keras import layers, ops
 from qvkeras.envs.spaces import LARGE_IMAGE_SIDE, Spaces
 from qvkeras.errors import InputError
 from qvkeras.networks.encoder import Symbolic, encoder_model, flatten, join
+from qvkeras.networks.layers import layers_of
 from qvkeras.networks.weights import Weights
 from qvkeras.spec.agent import AgentSpec, Head
-from qvkeras.spec.settings import MAX_PARAMETERS, Network
-from qvkeras.xla import lean_layers
+from qvkeras.spec.network import MAX_PARAMETERS, Network
+from qvkeras.xla.lean_layers import make_lean
 
 LEAKY_SLOPE = 0.01
 # (filters, kernel, stride) for each convolution, then the width of the Dense layer.
@@ -55,25 +56,33 @@ class Blueprint(NamedTuple):
     scale_values: bool = False
 
     def build(
-        self, seed: int, trunk_weights: Sequence[np.ndarray] = (), *, lean: bool = False
+        self, seed: int, trunk_weights: Sequence[np.ndarray] = (), *, for_training: bool = False
     ) -> Models:
-        return _Builder(self, seed, trunk_weights, lean).build()
+        models = _Builder(self, seed, trunk_weights, for_training).build()
+        if for_training:
+            for model in (models.encoder, models.trunk, *models.heads.values()):
+                make_lean(layers_of(model) if model else [])
+        return models
 
 
 class _Builder:
     def __init__(
-        self, blueprint: Blueprint, seed: int, trunk_weights: Sequence[np.ndarray], lean: bool
+        self,
+        blueprint: Blueprint,
+        seed: int,
+        trunk_weights: Sequence[np.ndarray],
+        for_training: bool,
     ) -> None:
         self.spec, self.network, self.spaces, self.own_trunk, self._scale_values = blueprint
         self._trunk_weights = trunk_weights
-        self._lean = lean
-        self._layers = lean_layers if lean else layers
-        self._first_conv = lean_layers.FirstConv2D if lean else layers.Conv2D
+        self._for_training = for_training
+        self._is_mixed = for_training and self.network.precision == "bfloat16"
         # Left alone, Keras would seed each layer from Python's global generator.
         self._seeds = random.Random(seed)
 
     def build(self) -> Models:
-        encoder, trunk, heads = encoder_model(self.spaces, self.network), None, {}
+        image_dtype = "bfloat16" if self._is_mixed else "float32"
+        encoder, trunk, heads = encoder_model(self.spaces, self.network, image_dtype), None, {}
         if self.network.shared_trunk:
             inputs = _inputs_like(encoder)
             trunk = keras.Model(inputs, [self._trunk(inputs)], name="trunk")
@@ -86,18 +95,27 @@ class _Builder:
 
     def _trunk(self, inputs: list[Symbolic]) -> Symbolic:
         if self.own_trunk is not None:
-            return _apply_own_trunk(self._seeded(self.own_trunk), inputs, self._trunk_weights)
-        features = join([self._cnn(x) if len(x.shape) == 4 else x for x in inputs])
-        return self._hidden(features, self.network.hidden)
+            features = _apply_own_trunk(self._seeded(self.own_trunk), inputs, self._trunk_weights)
+        else:
+            features = join([self._cnn(x) if len(x.shape) == 4 else x for x in inputs])
+            features = self._hidden(features, self.network.hidden)
+        if self._is_mixed and self.network.type != "table":
+            for layer in layers_of(keras.Model(inputs, features)):
+                layer.dtype_policy = "mixed_bfloat16"
+        return features
 
     def _cnn(self, x: Symbolic) -> Symbolic:
         convolutions, units = NATURE_CNN if min(x.shape[1:3]) >= LARGE_IMAGE_SIDE else SMALL_CNN
-        for depth, (filters, side, stride) in enumerate(convolutions):
+        for filters, side, stride in self.network.conv or convolutions:
             kernel = [min(side, length) for length in x.shape[1:3]]
-            options = self._initializers(math.prod(kernel) * x.shape[-1])
-            kind = self._first_conv if depth == 0 else layers.Conv2D
-            x = ops.relu(kind(filters, kernel, stride, data_format="channels_last", **options)(x))
-        return ops.relu(self._dense(flatten(x), units))
+            options = self._initializers(math.prod(kernel) * x.shape[-1], filters)
+            convolution = layers.Conv2D(
+                filters, kernel, stride, data_format="channels_last", **options
+            )
+            x = self._activated(convolution(x), self.network.conv_norm, "relu")
+        if self.network.conv:
+            return flatten(x)
+        return self._activated(self._dense(flatten(x), units), self.network.conv_norm, "relu")
 
     def _head(self, head: Head, features: Symbolic) -> Symbolic:
         """[batch, actions], where V has one action, and a distribution adds an axis of atoms."""
@@ -108,7 +126,7 @@ class _Builder:
                 atoms = head.distribution.atoms
                 return ops.reshape(self._dense(hidden, actions * atoms), (-1, actions, atoms))
             values = self._dense(hidden, actions)
-            if head.penalty and self._lean:  # RDQ (Daley et al. 2025)
+            if head.penalty and self._for_training:  # RDQ (Daley et al. 2025)
                 return layers.ActivityRegularization(l2=head.penalty / 2)(values)
             return values
 
@@ -125,25 +143,29 @@ class _Builder:
             return x
         for units in widths:
             x = self._dense(x, units)
-            if self.network.layer_norm:
-                x = self._layers.LayerNormalization()(x)
-            if self.network.activation == "leaky_relu":
-                x = layers.LeakyReLU(LEAKY_SLOPE)(x)
-            else:
-                x = layers.Activation(self.network.activation)(x)
+            x = self._activated(x, self.network.layer_norm, self.network.activation)
         return x
 
+    def _activated(self, x: Symbolic, normalize: bool, activation: str) -> Symbolic:
+        if normalize:
+            x = layers.LayerNormalization()(x)
+        if activation == "leaky_relu":
+            return layers.LeakyReLU(LEAKY_SLOPE)(x)
+        return layers.Activation(activation)(x)
+
     def _dense(self, x: Symbolic, units: int) -> Symbolic:
-        if x.shape[-1] * units > MAX_PARAMETERS:
-            raise InputError(
-                f"A layer from {x.shape[-1]:,} inputs to {units:,} units is over the limit of "
-                f"{MAX_PARAMETERS:,} weights. Shrink the observation or network.hidden."
-            )
+        options = self._initializers(x.shape[-1], units)
         if self.network.type == "table":  # the input is one-hot, so the kernel is the table
             return layers.Dense(units, use_bias=False, kernel_initializer="zeros")(x)
-        return self._layers.Dense(units, **self._initializers(x.shape[-1]))(x)
+        return layers.Dense(units, **options)(x)
 
-    def _initializers(self, fan_in: int) -> dict[str, keras.Initializer]:
+    def _initializers(self, fan_in: int, units: int) -> dict[str, keras.Initializer]:
+        if fan_in * units > MAX_PARAMETERS:
+            raise InputError(
+                f"A layer from {fan_in:,} inputs to {units:,} units is over the limit of "
+                f"{MAX_PARAMETERS:,} weights. Shrink the observation, network.conv or "
+                "network.hidden."
+            )
         if self.network.initializer == "glorot":
             return {"kernel_initializer": keras.initializers.GlorotUniform(self._next_seed())}
         limit = fan_in**-0.5
@@ -174,7 +196,7 @@ def _units_model() -> keras.Model:
 
 
 def _inputs_like(model: keras.Model) -> list[Symbolic]:
-    return [keras.Input(output.shape[1:]) for output in model.outputs]
+    return [keras.Input(output.shape[1:], dtype=output.dtype) for output in model.outputs]
 
 
 def _apply_own_trunk(

@@ -12,7 +12,7 @@ from qvkeras.runs.identity import cell_name
 from qvkeras.runs.seeds import MAX_SEED
 from qvkeras.spec.info_keys import SUCCESS, InfoKey
 from qvkeras.spec.model import NUMERIC, Model, Number, Problem
-from qvkeras.spec.settings import Unit
+from qvkeras.spec.schedule import Unit
 
 MAX_RUNS = 10_000
 

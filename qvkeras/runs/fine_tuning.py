@@ -8,13 +8,14 @@ from qvkeras.errors import InputError
 from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.layering import Layer, flat_values
 from qvkeras.spec.model import Model
-from qvkeras.spec.settings import Schedule, Settings
+from qvkeras.spec.schedule import Schedule
+from qvkeras.spec.settings import Settings
 
 MOST_EPSILON = 0.1
 WARMUP_STEPS = 1000  # a few transitions, learned over and over, would undo what the model knows
 # Other values would give the weights another meaning, or the export other inputs.
 _FIXED = {"network", "scale_values", "history"}
-_MAY_CHANGE = {"network.noisy", "network.initializer"}
+_MAY_CHANGE = {"network.noisy", "network.initializer", "network.precision"}
 _READING = {"ignore_observation", "action_mask", "mask_layout"}
 
 
@@ -36,8 +37,8 @@ class Start(NamedTuple):
 
     def layer(self, has_own_preset: bool) -> Layer:
         taken = _FIXED | _READING | (set() if has_own_preset else {"gamma"})
-        values = self.settings.model_dump(include=taken, exclude={"network": {"noisy"}})
-        return Layer("init_from", values)
+        left = {"network": {"noisy", "precision"}}
+        return Layer("init_from", self.settings.model_dump(include=taken, exclude=left))
 
     def check_fits(self, agent: AgentSpec, settings: Settings) -> None:
         if _acting_head(agent) != _acting_head(self.agent):

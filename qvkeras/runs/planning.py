@@ -1,11 +1,9 @@
 """From a request to its `RunConfig`: resolving, checking and probing. Never imports TensorFlow."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from qvkeras.envs import minatar
 from qvkeras.envs.describe import describe, describe_like
@@ -22,10 +20,8 @@ from qvkeras.spec.agent import AgentSpec
 from qvkeras.spec.layering import Layer
 from qvkeras.spec.model import fold, validate
 from qvkeras.spec.registry import Reference, Registry, check_trainable, with_head_settings
-from qvkeras.spec.settings import AUTO, Settings
-
-# `num_envs` auto takes a copy for each of these in the budget, so that each sees many episodes.
-MAX_AUTO_COPIES, STEPS_A_COPY, TIME_LIMITS_A_COPY, EPISODES_A_COPY = 8, 10_000, 10, 50
+from qvkeras.spec.settings import Settings
+from qvkeras.spec.settling import with_copies, with_fitting_replay, with_precision
 
 
 def plan_run(
@@ -71,11 +67,13 @@ def plan_run(
     # Raw memory is a vector, which the settings for images do not suit.
     frames = source.is_atari and source.args.get("obs_type") != "ram"
     overrides = [Layer("settings", settings), budget_layer(steps, episodes)]
-    if source.label.startswith(minatar.PREFIX):  # 10×10×10 would be ambiguous
-        overrides.insert(0, Layer("MinAtar", {"network.channels": "last"}))
+    usual_preset = "atari" if frames else "default"
+    if source.label.startswith(minatar.PREFIX):
+        usual_preset = "minatar"
+        overrides.insert(0, Layer("MinAtar", {"network.channels": "last"}))  # 10×10×10 is ambiguous
     if init_from:
         overrides.insert(0, init_from.layer(has_own_preset=preset is not None))
-    preset = preset or spec.preset or ("atari" if frames else "default")
+    preset = preset or spec.preset or usual_preset
     resolved = registry.settings(spec, preset, overrides)
     resolved = with_info_keys(resolved, log_info, list(envs.values()))
     if init_from:
@@ -88,7 +86,8 @@ def plan_run(
             spaces, resolved = _like_the_start(made, spaces, resolved, init_from)
         limit = time_limit(made)
         solved_at = made.spec.reward_threshold if made.spec else None
-    resolved = _with_settled_copies(_with_fitting_replay(resolved, spaces), limit)
+    resolved = with_copies(with_fitting_replay(resolved, spaces.observation_bytes), limit)
+    resolved = with_precision(resolved, spaces.has_large_images and device != "gpu")
     if isinstance(stop_at, str):
         stop_at = _target(stop_at, source, solved_at)
     if stop_at is not None and not resolved.evaluation.every:
@@ -206,31 +205,6 @@ def _target(word: str, source: EnvSource, solved_at: float | None) -> float:
         return float(word)
     except ValueError:
         raise InputError(f"stop_at must be a number or 'solved', not {word[:50]!r}.") from None
-
-
-def _with_fitting_replay(settings: Settings, spaces: Spaces) -> Settings:
-    replay = settings.replay
-    if replay.gigabytes is None:
-        return settings
-    size = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in spaces.parts.values())
-    least = max(settings.batch_size, settings.n_step * settings.copies)
-    capacity = min(replay.capacity, max(least, int(replay.gigabytes * 1e9 / (2 * size))))
-    fitted = replay.model_copy(update={"capacity": capacity, "gigabytes": None})
-    return settings.model_copy(update={"replay": fitted})
-
-
-def _with_settled_copies(settings: Settings, time_limit: int | None) -> Settings:
-    if settings.single_env:
-        return settings.model_copy(update={"num_envs": 1})
-    if settings.num_envs != AUTO:
-        return settings
-    if settings.steps:
-        copies = settings.steps // max(STEPS_A_COPY, TIME_LIMITS_A_COPY * (time_limit or 0))
-    else:
-        copies = (settings.episodes or 0) // EPISODES_A_COPY
-    if settings.replay.remembers:
-        copies = min(copies, settings.replay.capacity // settings.n_step)
-    return settings.model_copy(update={"num_envs": max(1, min(copies, MAX_AUTO_COPIES))})
 
 
 def _check_an_update_runs(settings: Settings, time_limit: int | None) -> None:

@@ -7,6 +7,7 @@ from qvkeras.errors import InputError
 from qvkeras.spec.documents import MAX_DEPTH, Document, check_depth
 from qvkeras.spec.model import Location, fold, validate
 from qvkeras.spec.settings import Settings
+from qvkeras.spec.settling import fitted_to_budget, with_whole_trace
 
 # Setting one key of a group withdraws the others from earlier layers.
 _ALTERNATIVES = [
@@ -21,6 +22,7 @@ _LIMITS = {
     ("evaluation", "final_share"): {"final_episodes"},
     ("replay", "gigabytes"): {"capacity"},
     ("", "stable_q_weight"): {"q_weight"},
+    ("", "n_step_limit"): {"n_step", "trace_lambda"},
     ("", "least_updates"): {"train_every"},
 }
 
@@ -40,7 +42,7 @@ def layer_settings(layers: Sequence[Layer]) -> Settings:
         return max(reversed(layers), key=reach).source
 
     settings = validate(Settings, merge_layers(layers), blame)
-    return settings.with_whole_trace().fitted_to_budget()
+    return fitted_to_budget(with_whole_trace(settings))
 
 
 def merge_layers(layers: Sequence[Layer]) -> Document:

@@ -16,6 +16,7 @@ from pydantic import (
 from qvkeras.errors import InputError, suggest
 
 Location = tuple[str | int, ...]
+AUTO = "auto"
 
 
 class Problem(ValueError):
@@ -56,6 +57,13 @@ class Model(BaseModel):
 def fold(name: str) -> str:
     """A name without the differences that people do not mean: letter case, and - for _."""
     return name.strip().casefold().replace("-", "_")
+
+
+def as_list(value: Any) -> Any:
+    """Take `64` and `64,64` as people type them."""
+    if isinstance(value, str):
+        return value.strip("()").split(",")
+    return [value] if isinstance(value, int) else value
 
 
 def choice(*options: str) -> BeforeValidator:

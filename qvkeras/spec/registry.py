@@ -12,7 +12,9 @@ from qvkeras.spec.documents import Document, check_depth, read_document
 from qvkeras.spec.layering import Layer, layer_settings, merge_layers, nest
 from qvkeras.spec.model import Problem, fold, validate
 from qvkeras.spec.plugins import load_plugins
-from qvkeras.spec.settings import Settings, extremes
+from qvkeras.spec.schedule import extremes
+from qvkeras.spec.settings import Settings
+from qvkeras.spec.settling import with_stable_q_weight
 
 MAX_EXTENDS = 8
 WITHOUT_REPLAY = "without_replay"  # a preset's section for agents that learn online
@@ -104,7 +106,7 @@ class Registry:
         if settings.replay.type == "none":
             settings = layer_settings([*self.preset(preset, without_replay=True), *later])
         if any(head.is_mixed for head in spec.heads.values()):
-            settings = settings.with_stable_q_weight()
+            settings = with_stable_q_weight(settings)
         _check_q_weight(spec, settings)
         if settings.n_step > 1 and merge_layers(later).keys() & {"n_step", "trace_lambda"}:
             _check_takes_longer_returns(spec)

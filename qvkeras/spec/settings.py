@@ -5,7 +5,6 @@ stored run keeps its meaning when a setting is added.
 """
 
 import math
-from itertools import pairwise
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -19,112 +18,31 @@ from pydantic import (
 )
 
 from qvkeras.spec.info_keys import MAX_KEYS, InfoKey, distinct
-from qvkeras.spec.model import NUMERIC, Count, Fraction, Model, Number, Positive, Problem, choice
+from qvkeras.spec.model import (
+    AUTO,
+    NUMERIC,
+    Count,
+    Fraction,
+    Model,
+    Positive,
+    Problem,
+    as_list,
+    choice,
+)
+from qvkeras.spec.network import Network
+from qvkeras.spec.schedule import Schedule, Scheduled, Unit, check_fraction, extremes
 
-MAX_LAYERS = 16
-MAX_UNITS = 4096
-MAX_PARAMETERS = 50_000_000
 MAX_COPIES = 1024
 MAX_RETURN_STEPS = 256
-NEGLIGIBLE_WEIGHT = 0.01  # a λ-return is followed until no more than this is left of it
-AUTO = "auto"
-
-Unit = Annotated[str, choice("steps", "episodes")]
-
-
-class Schedule(Model):
-    """A number that moves from `start` to `end`, then stays there."""
-
-    start: Number
-    end: Number
-    over: Positive | None = Field(None, description="Move in a straight line over this many units.")
-    share: Annotated[float, Field(gt=0, le=1), NUMERIC] | None = Field(
-        None, description="Or over this share of the run's first budget, if that is shorter."
-    )
-    decay: Annotated[float, Field(gt=0, lt=1), NUMERIC] | None = Field(
-        None, description="Multiply by this factor each unit."
-    )
-    unit: Unit = "steps"
-
-    @model_validator(mode="after")
-    def _check_shape(self) -> Self:
-        if bool(self.over or self.share) == bool(self.decay):
-            raise ValueError(
-                "a schedule needs either 'over' or 'share' (linear), or 'decay' (exponential)."
-            )
-        if self.decay is not None and self.end > self.start:
-            raise Problem(("end",), "cannot be above start in a decay. Use 'over' to rise.")
-        return self
-
-
-Scheduled = Annotated[
-    Annotated[Number, Tag("[number]")] | Annotated[Schedule, Tag("[schedule]")],
-    Discriminator(lambda value: "[schedule]" if isinstance(value, dict | Schedule) else "[number]"),
-]
-
-
-def extremes(value: float | Schedule) -> tuple[float, float]:
-    """The lowest and the highest value that a setting takes."""
-    if isinstance(value, Schedule):
-        return min(value.start, value.end), max(value.start, value.end)
-    return value, value
-
-
-def _check_fraction(value: float | Schedule, name: str) -> None:
-    low, high = extremes(value)
-    if low < 0 or high > 1:
-        raise Problem((name,), f"must stay between 0 and 1, not {low if low < 0 else high}.")
-
-
-def _as_list(value: Any) -> Any:
-    """Take `64` and `64,64` as people type them."""
-    if isinstance(value, str):
-        return value.strip("()").split(",")
-    return [value] if isinstance(value, int) else value
-
-
-Widths = Annotated[
-    tuple[Annotated[int, Field(ge=1, le=MAX_UNITS), NUMERIC], ...],
-    Field(max_length=MAX_LAYERS),
-    BeforeValidator(_as_list),
-]
 
 
 def _as_words(value: Any) -> Any:
     """Take `mission`, `a,b` and a Tuple's `2` as people type them."""
-    words = _as_list(value)
+    words = as_list(value)
     return [str(word).strip() for word in words] if isinstance(words, list | tuple) else words
 
 
 Words = Annotated[tuple[str, ...], Field(max_length=MAX_KEYS), BeforeValidator(_as_words)]
-
-
-class Network(Model):
-    type: Annotated[str, choice("auto", "mlp", "cnn", "table")] = "auto"
-    hidden: Widths = Field(description="Dense layers of the trunk, after any CNN.")
-    head_hidden: Widths = Field((), description="Dense layers of each head or dueling stream.")
-    shared_trunk: bool = Field(False, description="All heads train one trunk.")
-    activation: Annotated[str, choice("relu", "leaky_relu", "elu", "gelu", "silu", "tanh")] = "relu"
-    layer_norm: bool = False
-    noisy: bool = Field(False, description="Explore by learned noise on the Dense layers' weights.")
-    initializer: Annotated[str, choice("glorot", "fan_in")] = "glorot"
-    standardize: bool = Field(False, description="Scale inputs by their running mean and spread.")
-    channels: Annotated[str, choice("auto", "first", "last")] = "auto"
-
-    @property
-    def hidden_weights(self) -> int:
-        return sum(a * b for a, b in pairwise(self.hidden + self.head_hidden))
-
-    @model_validator(mode="after")
-    def _check_size(self) -> Self:
-        if self.hidden_weights > MAX_PARAMETERS:
-            raise Problem(
-                ("hidden",),
-                f"makes {self.hidden_weights:,} weights: over {MAX_PARAMETERS:,}, the limit.",
-            )
-        if self.noisy and self.type == "table":
-            raise Problem(("noisy",), "is for networks. A table explores by epsilon alone.")
-        return self
 
 
 class Optimizer(Model):
@@ -164,7 +82,7 @@ class Replay(Model):
 
     @model_validator(mode="after")
     def _check_beta(self) -> Self:
-        _check_fraction(self.beta, "beta")
+        check_fraction(self.beta, "beta")
         return self
 
 
@@ -197,8 +115,8 @@ class Exploration(Model):
 
     @model_validator(mode="after")
     def _check_ranges(self) -> Self:
-        _check_fraction(self.epsilon, "epsilon")
-        _check_fraction(self.repeat_share, "repeat_share")
+        check_fraction(self.epsilon, "epsilon")
+        check_fraction(self.repeat_share, "repeat_share")
         if extremes(self.temperature)[0] <= 0:
             raise Problem(("temperature",), "must be above 0.")
         return self
@@ -269,6 +187,9 @@ class Settings(Model):
     warmup_steps: Count = Field(description="The first update waits for this many steps.")
     n_step: Annotated[int, Field(ge=1, le=MAX_RETURN_STEPS), NUMERIC] = Field(
         1, description="The most rewards in a return. Default: 1, or what trace_lambda needs."
+    )
+    n_step_limit: Scheduled | None = Field(
+        None, description="Returns end once they have this many rewards, which may fall over time."
     )
     trace_lambda: Fraction | None = Field(None, description="The λ of the returns.")
     n_step_cut: bool = Field(
@@ -351,49 +272,13 @@ class Settings(Model):
             return f"{key} has no effect when replay.type is rollout."
         return None
 
-    def fitted_to_budget(self) -> Self:
-        """With all that depends on the budget settled, so that a larger one later changes none."""
-        unit, budget = ("steps", self.steps) if self.steps else ("episodes", self.episodes or 0)
-
-        def settled(part: Any) -> Any:
-            if isinstance(part, Schedule) and part.share:
-                over = math.ceil(part.share * budget)
-                if part.over and part.unit == unit:
-                    over = min(over, part.over)
-                return part.model_copy(update={"share": None, "over": over, "unit": unit})
-            if isinstance(part, Model):
-                changes = {name: new for name, old in part if (new := settled(old)) != old}
-                return part.model_copy(update=changes)
-            return part
-
-        if not self.least_updates:
-            return settled(self)
-        period = max(1, min(self.train_every, budget // self.least_updates))
-        return settled(self).model_copy(update={"train_every": period, "least_updates": None})
-
-    def with_stable_q_weight(self) -> Self:
-        """Above 1 − γ, DQV-Max2 diverges on tasks with a cycle, such as the hours of a day."""
-        if not self.stable_q_weight or isinstance(self.q_weight, Schedule):
-            return self
-        lowered = round(min(self.q_weight, (1 - self.gamma) / 2), 12)
-        return self.model_copy(update={"q_weight": lowered, "stable_q_weight": False})
-
-    def with_whole_trace(self) -> Self:
-        """Where only `trace_lambda` is given, returns are as long as it needs."""
-        if not self.trace_lambda or "n_step" in self.model_fields_set:
-            return self
-        steps = MAX_RETURN_STEPS
-        if self.replay.type == "rollout":
-            steps = self.replay.rollout_steps
-        elif self.trace_lambda < 1:
-            steps = math.ceil(math.log(NEGLIGIBLE_WEIGHT, self.trace_lambda))
-        return self.model_copy(update={"n_step": min(steps, MAX_RETURN_STEPS)})
-
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if (self.steps is None) == (self.episodes is None):
             raise Problem(("steps",), "give the budget as either steps or episodes.")
-        _check_fraction(self.q_weight, "q_weight")
+        check_fraction(self.q_weight, "q_weight")
+        if self.n_step_limit is not None and extremes(self.n_step_limit)[0] < 1:
+            raise Problem(("n_step_limit",), "must stay at 1 or above.")
         if self.replay.remembers and self.replay.capacity < max(self.batch_size, self.n_step):
             raise Problem(("replay", "capacity"), "must be at least batch_size and n_step.")
         if self.replay.remembers and self.replay.capacity < self.n_step * self.copies:

@@ -10,7 +10,7 @@ from qvkeras.runs.config import RunConfig
 from qvkeras.spec.documents import check_depth, read_document
 from qvkeras.spec.model import Model, Number, Problem, validate
 from qvkeras.spec.registry import Reference
-from qvkeras.spec.settings import Schedule
+from qvkeras.spec.schedule import Schedule
 
 MAX_DIMENSIONS = 32
 MAX_CHOICES = 64

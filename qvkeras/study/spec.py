@@ -15,7 +15,7 @@ from qvkeras.runs.config import DEVICES, ENGINES
 from qvkeras.spec.documents import Document, check_depth, read_document
 from qvkeras.spec.model import NUMERIC, Model, Name, Problem, choice, fold, validate
 from qvkeras.spec.registry import Reference, Registry
-from qvkeras.spec.settings import Unit
+from qvkeras.spec.schedule import Unit
 
 MAX_ROWS = 500
 MAX_INCLUDES = 16

@@ -62,7 +62,7 @@ def test_a_block_trains_as_its_keras_model_does(may_pack):
 )
 def test_a_lean_model_is_the_stock_model(env, agent):
     blueprint = blueprint_of(plan(agent, env, {"network.layer_norm": True}))
-    lean, stock = (blueprint.build(3, lean=lean).heads["q"] for lean in (True, False))
+    lean, stock = (blueprint.build(3, for_training=lean).heads["q"] for lean in (True, False))
     inputs = [random(5, *each.shape[1:]) for each in stock.inputs]
     np.testing.assert_equal(lean.get_weights(), stock.get_weights())
     assert_all_close(lean(inputs), stock(inputs))

@@ -10,6 +10,7 @@ from qvkeras.spec.documents import parse_assignments
 from qvkeras.spec.layering import Layer
 from qvkeras.spec.registry import Registry
 from qvkeras.spec.settings import Settings
+from qvkeras.spec.settling import with_whole_trace
 
 
 def resolve(*assignments, agent="dqv2", preset="thesis"):
@@ -125,4 +126,4 @@ def test_any_layout_is_refused_clearly_or_learns_on_time_and_is_stored_whole(lay
     steps = range(max(1, first - period), first + period + 1)
     assert [step for step in steps if settings.learns_at(step)] == [first, first + period]
     stored = Settings.model_validate_json(settings.model_dump_json())
-    assert stored.with_whole_trace().model_dump() == settings.model_dump()
+    assert with_whole_trace(stored).model_dump() == settings.model_dump()
