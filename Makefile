@@ -35,7 +35,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.runs: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(INSTALL) ".[video]"
 	touch $@
 
 .venv/.develops: setup.cfg constraints.txt | $(BIN)/python

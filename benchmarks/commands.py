@@ -16,31 +16,32 @@ RUN = "run --agent dqv_max2 --env MountainCar-v0"
 STUDY = "study --agent dqn --env CartPole-v1 --steps 20000"
 INSTANT = ("--help", "agents list", "agents show dqv_max2")
 SLOWER = (
-    f"{RUN} --steps 100",
     f"{RUN} --steps 4000000",
-    f"{RUN} --set replay.capacity=4000000",
     "eval run",
     "export run",
+    "inspect run",
     f"{STUDY} --seeds 4 --out few",
     f"{STUDY} --seeds 40 --out many",
     f"{STUDY} --seeds 40 --jobs 1 --out alone",
     "report few",
     "report many",
+    "figure many --out many.pdf",
 )
+CHECKPOINTS = (("MountainCar-v0", 100_000), ("MountainCar-v0", 1_000_000), ("ALE/Pong-v5", 50_000))
 
 
 def show(seconds: float, what: str) -> None:
     print(f"{seconds:7.3f} s  {what}", flush=True)
 
 
-def checkpoint_seconds(transitions: int, folder: str) -> float:
+def checkpoint_seconds(env: str, transitions: int, folder: str) -> float:
     start_tensorflow(one_thread=True)
     from qvkeras.runs import checkpoint
     from qvkeras.training.engines import make_engine
     from qvkeras.training.trainer import Trainer
 
     quick_fill = {"replay.capacity": transitions, "train_every": 1000, "evaluation.every": 0}
-    config = plan_run("dqv_max2", "MountainCar-v0", steps=transitions, settings=quick_fill)
+    config = plan_run("dqv_max2", env, steps=transitions, settings=quick_fill)
     trainer = Trainer(make_engine(config))
     trainer.engine.begin()
     list(trainer.train())
@@ -61,8 +62,9 @@ def main() -> None:
             show(json.loads(run.stdout)[f"{part}_seconds"], f"  of which: {part}")
         for words in SLOWER:
             show(qvkeras(words, folder).seconds, words)
-        for transitions in (100_000, 1_000_000):
-            show(checkpoint_seconds(transitions, folder), f"a checkpoint of {transitions:,}")
+        for env, transitions in CHECKPOINTS:
+            seconds = checkpoint_seconds(env, transitions, folder)
+            show(seconds, f"a checkpoint of {transitions:,} transitions of {env}")
 
 
 if __name__ == "__main__":

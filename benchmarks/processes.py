@@ -32,6 +32,7 @@ class Finished(NamedTuple):
 
 def peer_python(peer: str) -> Path:
     """The interpreter of a peer's own environment, which is made on first use."""
+    peer = "jax_rejax" if peer.startswith("jax") else peer
     home, wanted = HERE / ".peers" / peer, "\n".join(PEERS[peer])
     installed = home / ".ready"
     if not installed.exists() or installed.read_text() != wanted:

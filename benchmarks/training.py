@@ -7,11 +7,13 @@ on first use. The contestants take turns, and each figure is the median of the r
 """
 
 import json
+import os
 import sys
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
 import click
 from processes import HERE, peer_python, qvkeras, timed
@@ -62,7 +64,27 @@ def thesis_seconds(rounds: int) -> tuple[float, float]:
         return rate * sum(json.loads(path.read_bytes())["steps"] for path in summaries) / 2, ours
 
 
-WHOLE_CASES = {"solve": solve_seconds, "thesis": thesis_seconds}
+def start_up_seconds(rounds: int, cache: bool = True) -> tuple[float, float]:
+    """A short run, and importing TensorFlow and Keras. Our run stands first, so less is better."""
+    run = "run --agent dqv_max2 --env MountainCar-v0 --steps 400"
+    times = []
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ):
+        os.environ["QVKERAS_CACHE"] = folder if cache else ""
+        for _ in range(rounds + cache):  # the first round fills the cache
+            importing = timed(sys.executable, "-c", "import tensorflow, keras")
+            times.append((qvkeras(run, folder), importing))
+    ours, imports = (
+        median(x.seconds for x in column) for column in zip(*times[cache:], strict=True)
+    )
+    return ours, imports
+
+
+WHOLE_CASES = {
+    "start-up": start_up_seconds,
+    "first-start-up": partial(start_up_seconds, cache=False),
+    "solve": solve_seconds,
+    "thesis": thesis_seconds,
+}
 GROUPS = {"goals": [*GOALS, *OWN_PAIRS, *WHOLE_CASES], "wide": [*WIDE], "agents": [*AGENTS]}
 
 

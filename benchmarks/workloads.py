@@ -32,12 +32,19 @@ class Case(NamedTuple):
     engine: str = "auto"
     preset: str | None = None  # in place of the settings that copy the peer's
     settings: tuple[tuple[str, object], ...] = ()
+    wrappers: tuple[str, ...] = ()
     env_workers: int = 1
     checked: bool = True
 
 
-PONG = Work("PongNoFrameskip-v4", (), 32, 4, 1, 10_000, 1e-4, 0.01, peer_steps=600)
-ATARI_RULES = (("clip_rewards", True), ("terminal_on_life_loss", True))
+QBERT = Work("QbertNoFrameskip-v4", (), 32, 4, 1, 10_000, 1e-4, 0.01, copies=8, peer_steps=640)
+ATARI = Case(QBERT, 1600, settings=(("clip_rewards", True), ("terminal_on_life_loss", True)))
+MINATAR = Work("MinAtar/SpaceInvaders-v1", (), 32, peer_steps=1500)
+PQN = MINATAR._replace(batch=128, copies=128, peer="jax_pqn", peer_steps=40_960)
+PQN_RULES = (
+    *(("replay.type", "rollout"), ("trace_lambda", 0.65), ("n_step", 32), ("loss", "squared")),
+    *(("target_network", None), ("network.conv_norm", True)),
+)
 DEFAULT_PRESET = Work(hidden=(64, 64), batch=64, train_every=4, capacity=300_000)
 TABLE = Work("FrozenLake-v1", hidden=(), batch=1)
 
@@ -47,8 +54,11 @@ GOALS = {
     "gymnasium": Case(steps=30_000, engine="gymnasium"),
     "16-copies": Case(Work(copies=16, peer_steps=3200), engine="gymnasium"),
     "qr-dqn": Case(Work(quantiles=51), 30_000, "qr_dqn"),
-    "pong": Case(PONG, 1500, settings=ATARI_RULES),
-    "pong-2-cores": Case(PONG._replace(cores=2), 1500, settings=ATARI_RULES),
+    "pqn-minatar": Case(PQN, 102_400, "pqn", settings=PQN_RULES),
+    "minatar": Case(MINATAR, 8000),
+    "atari": ATARI,
+    "atari-2-cores": ATARI._replace(work=QBERT._replace(cores=2), env_workers=2),
+    "atari-bfloat16": ATARI._replace(settings=(*ATARI.settings, ("network.precision", "bfloat16"))),
     "two-heads": Case(agent="dqv_max2"),
 }
 SIMULATOR = Case(
@@ -62,7 +72,7 @@ OWN_PAIRS = {
 }
 WIDE = {
     "200-quantiles": Case(Work(quantiles=200, peer_steps=1000), 10_000, "qr_dqn"),
-    "default-preset": Case(DEFAULT_PRESET, 400_000, "dqv_max2", preset="default"),
+    "default-preset": Case(DEFAULT_PRESET, 200_000, "dqv_max2", preset="default"),
     "layer-norm": Case(settings=(("network.layer_norm", True),)),
     "256x256": Case(Work(hidden=(256, 256), batch=128, peer_steps=1500), 10_000),
     "million": Case(Work(capacity=1_000_000), 1_250_000),
@@ -71,7 +81,13 @@ WIDE = {
     ),
     "dict": Case(Work("dict_cart_pole:DictCartPole-v0"), 20_000),
     "lunar-lander": Case(Work("LunarLander-v3"), 20_000),
-    "minatar": Case(Work("MinAtar/Breakout-v1", (), 32, peer_steps=1500), 5000),
+    "history": Case(steps=20_000, settings=(("history", 8),)),
+    "wrapper": Case(steps=20_000, wrappers=("gymnasium.wrappers:TimeAwareObservation",)),
+    "256-copies": Case(Work(copies=256, peer_steps=3072), engine="gymnasium"),
+    "100-actions": Case(Work("wide_envs:Wide100x8-v0", peer_steps=1500), 10_000),
+    "1000-actions": Case(Work("wide_envs:Wide1000x8-v0", peer_steps=1500), 5000),
+    "500-inputs": Case(Work("wide_envs:Wide2x500-v0", peer_steps=1500), 10_000),
+    "5000-inputs": Case(Work("wide_envs:Wide2x5000-v0", peer_steps=1000), 3000),
 }
 
 

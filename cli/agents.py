@@ -64,6 +64,7 @@ def show(
     from qvkeras.spec.equations import equations, return_equations
     from qvkeras.spec.layering import Layer
     from qvkeras.spec.registry import Registry, with_head_settings
+    from qvkeras.spec.schedule import extremes
 
     registry = Registry(registry_folders)
     spec, settings = with_head_settings(registry.agent(agent), settings)
@@ -90,6 +91,8 @@ def show(
         lines += ["", f"The return under the preset {preset}:", ""]
         lines += [f"  {equation}" for equation in returns]
         ends = f"c is 0 after {resolved.n_step} rewards, and where an episode ends."
+        if resolved.n_step_limit:
+            ends += f" n_step_limit lowers that to {extremes(resolved.n_step_limit)[0]:g}."
         lines += ["", f"G' is the next step's return. {ends}"]
     lines += ["", f"Updates in that order, and acts with {spec.actor}. ← is a step toward."]
     if spec.lagging and resolved.target_network:

@@ -1,5 +1,6 @@
 """`qvkeras study` and `qvkeras report`."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -102,6 +103,38 @@ def report(folders: tuple[Path, ...], as_json: bool, **choices: Any) -> None:
     _report(list(folders), as_json, {}, **choices)
 
 
+@click.command()
+@click.argument("folders", nargs=-1, required=True, metavar="DIR...", type=options.PATH)
+@click.option("--out", type=options.PATH, required=True, help="A .pdf, .png or .svg file.")
+@click.option(
+    "--panel",
+    default="training",
+    show_default=True,
+    help="finding, training, evaluation, best, loss, mean_q, test, seeds, predicted_q, "
+    "predicted_v or v_minus_max_q.",
+)
+@click.option("--group", help="Its title in the report, if there are several.")
+@click.option("--row", "rows", multiple=True, metavar="ROW[=LABEL]", help="Repeat it, in order.")
+@click.option("--metric", help="What the finding panel ranks by.")
+@click.option("--smooth", default=1, help="Average each run over this many logged points.")
+@click.option("--size", metavar="WxH", help="In inches. Default: 3.4x2.6, one column of a paper.")
+@click.option("--title", help="Default: the group's. An empty one leaves it out.")
+@click.option("--x-label")
+@click.option("--y-label")
+def figure(folders: tuple[Path, ...], size: str | None, **choices: Any) -> None:
+    """Write one panel of a report as a figure of its own."""
+    from qvkeras.reports.panel import figure as draw
+
+    try:
+        inches = size and [float(side) for side in re.split("[xX×]", size)]
+    except ValueError:
+        raise InputError(
+            f"--size must be a width and a height, as in 3.4x2.6, not {size!r}."
+        ) from None
+    draw(*folders, size=inches or None, **choices)
+    print_fields({"Figure": choices["out"]})
+
+
 def _study_of(
     agents: tuple[str, ...], envs: tuple[str, ...], grid: tuple[str, ...], task: Document
 ) -> Document:
@@ -140,9 +173,14 @@ def _report(folders: list[Path], as_json: bool, extra: Document, **choices: Any)
 
     made = make_report(*folders, **choices)
     if as_json:
-        print_json(extra | {"report_dir": str(made.folder.absolute())} | made.data)
+        print_json(
+            extra
+            | {"report_dir": str(made.folder.absolute())}
+            | made.data
+            | {"findings": made.findings}
+        )
     else:
         print_report(made)
 
 
-COMMANDS = [study, report, tune]
+COMMANDS = [study, report, figure, tune]

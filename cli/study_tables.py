@@ -2,13 +2,14 @@
 
 from rich import box
 from rich.table import Table as RichTable
+from rich.text import Text
 
 from qvkeras.cli.output import console, print_fields, visible
 from qvkeras.reports.report import Report
 from qvkeras.reports.tables import Table
 
 # Failures come last, where they cannot scroll out of sight. The files have the other tables.
-SHOWN = ("results", "pairs", "published", "failures")
+SHOWN = ("results", "aggregate", "pairs", "published", "failures")
 MAX_PAIRS = 12
 
 
@@ -25,6 +26,9 @@ def print_report(report: Report) -> None:
                 noted.add(table.note)
                 stdout.print(table.note, style="dim")
             stdout.print()
+    for title, text in report.findings.items():
+        stdout.print(Text.assemble((f"{visible(title)}: ", "bold"), visible(text)))
+    stdout.print()
     print_fields({"Report": report.page, "Best runs": "listed in the report, for `qvkeras export`"})
 
 

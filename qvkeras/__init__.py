@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from qvkeras.exports.export import export
     from qvkeras.exports.policy import Policy, load
     from qvkeras.inspection.page import inspect
-    from qvkeras.launch import Run, resume, train
+    from qvkeras.launch import resume, train
+    from qvkeras.reports.panel import figure
     from qvkeras.reports.report import report
     from qvkeras.rules.target import target
+    from qvkeras.runs.finished import Run
     from qvkeras.study.runner import run_study
     from qvkeras.study.tune import tune
     from qvkeras.training.events import Evaluated, Notice, Playing, Progress, Started
@@ -33,6 +35,7 @@ __all__ = [
     "Started",
     "evaluate",
     "export",
+    "figure",
     "inspect",
     "load",
     "report",
@@ -48,9 +51,11 @@ _HOMES = {
     "exports.export": ["export"],
     "exports.policy": ["Policy", "load"],
     "inspection.page": ["inspect"],
-    "launch": ["Run", "resume", "train"],
+    "launch": ["resume", "train"],
+    "reports.panel": ["figure"],
     "reports.report": ["report"],
     "rules.target": ["target"],
+    "runs.finished": ["Run"],
     "study.runner": ["run_study"],
     "study.tune": ["tune"],
     "training.events": ["Evaluated", "Notice", "Playing", "Progress", "Started"],

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +20,7 @@ from qvkeras.files import write_json
 from qvkeras.networks.weights import Weights
 from qvkeras.runs.code import code_digest, reload_if_edited, with_digest
 from qvkeras.runs.config import RunConfig, library_versions
+from qvkeras.runs.finished import Run
 from qvkeras.runs.folder import RunFolder
 from qvkeras.runs.planning import budget_layer, load_rules, plan_run, probed, refitted
 from qvkeras.spec.layering import Layer, layer_settings
@@ -33,29 +33,6 @@ if TYPE_CHECKING:
     import keras
 
     from qvkeras.training.engine import Engine
-
-
-@dataclass(frozen=True)
-class Run:
-    """A finished run. `summary` is its `summary.json`."""
-
-    summary: dict[str, Any]
-
-    @property
-    def run_dir(self) -> Path:
-        return Path(self.summary["run_dir"])
-
-    @property
-    def saved_model(self) -> Path | None:
-        return Path(self.summary["saved_model"]) if self.summary["saved_model"] else None
-
-    @property
-    def mean_return(self) -> float:
-        """Of the best model, on fresh episodes of the test environment."""
-        return self.summary["best"]["mean_return"]
-
-    def __fspath__(self) -> str:
-        return self.summary["run_dir"]
 
 
 def train(

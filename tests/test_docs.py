@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 import qvkeras
 from qvkeras.spec.registry import Registry
+from qvkeras.spec.schedule import Schedule
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -40,7 +41,8 @@ def test_every_setting_and_agent_is_documented():
     registry = Registry()
     reference = (ROOT / "docs/settings.md").read_text()
     for name, value in registry.settings(registry.agent("dqn"), "default"):
-        keys = [f"{name}.{key}" for key, _ in value] if isinstance(value, BaseModel) else [name]
+        is_group = isinstance(value, BaseModel) and not isinstance(value, Schedule)
+        keys = [f"{name}.{key}" for key, _ in value] if is_group else [name]
         assert [key for key in keys if f"`{key}`" not in reference] == []
     algorithms = (ROOT / "docs/algorithms.md").read_text()
     assert [name for name in registry.files("agents") if f"`{name}`" not in algorithms] == []

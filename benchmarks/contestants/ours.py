@@ -35,6 +35,7 @@ config = plan_run(
     preset=work["preset"] or like_the_peer,
     settings={"steps": work["steps"], "evaluation.every": 0, **atoms, **dict(work["settings"])},
     engine=work["engine"],
+    wrappers=work["wrappers"],
 )
 start_tensorflow_for(large_images=config.spaces.has_large_images, large=config.is_large)
 

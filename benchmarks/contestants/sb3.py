@@ -32,7 +32,7 @@ work = json.loads(sys.argv[1])
 torch.set_num_threads(work["cores"])
 policy, env, network = "MlpPolicy", work["env"], {"net_arch": work["hidden"]}
 if "NoFrameskip" in env:
-    policy, env = "CnnPolicy", VecFrameStack(make_atari_env(env), 4)
+    policy, env = "CnnPolicy", VecFrameStack(make_atari_env(env, work["copies"]), 4)
 elif "Dict" in env:
     policy = "MultiInputPolicy"
 elif "MinAtar" in env:
@@ -40,7 +40,7 @@ elif "MinAtar" in env:
 
     minatar.gym.register_envs()
     network["features_extractor_class"] = SmallCnn
-if work["copies"] > 1:
+if work["copies"] > 1 and isinstance(env, str):
     env = make_vec_env(env, work["copies"])
 if work["quantiles"]:
     network["n_quantiles"] = work["quantiles"]

@@ -85,7 +85,7 @@ class Learner:
         trajectories = self._store.trajectories(slots, self._settings.n_step, steps)
         targets = {name: self.targets.of(name, trajectories) for name in self._spec.heads}
         weights = _known(trajectories)
-        batches, due = self.sampler.rollout_batches(steps, uniforms[0])
+        batches, due = self._fuse(self.sampler.rollout_batches)(steps, uniforms[0])
 
         def update(done: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             batch = tf.gather(batches, done)

@@ -15,6 +15,11 @@ from qvkeras.xla.block import Block
 FIRST_SIGMA = 0.5  # over the root of the layer's inputs
 
 
+@tf.function(jit_compile=True, autograph=False)  # outside XLA, a seed gives other numbers
+def _normal(count: int, seed: tf.Tensor) -> tf.Tensor:
+    return tf.random.stateless_normal([count], seed, alg="philox")
+
+
 class NoisyBlock(Block):
     def __init__(self, model: keras.Model, may_pack: bool, seed: Callable[[], tf.Tensor]) -> None:
         self._seed = seed
@@ -49,7 +54,7 @@ class NoisyBlock(Block):
         sizes = [size for inputs, units, _ in self._layers for size in (inputs, units)]
         if not sizes:
             return weights
-        normal = tf.random.stateless_normal([sum(sizes)], self._seed(), alg="philox")
+        normal = _normal(sum(sizes), self._seed())
         factors = iter(tf.split(tf.sign(normal) * tf.sqrt(tf.abs(normal)), sizes))
         for sigma, (_, _, positions) in zip(self._sigmas, self._layers, strict=True):
             rows, columns = next(factors), next(factors)

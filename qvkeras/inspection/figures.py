@@ -1,7 +1,5 @@
 """The page's figures. Each comes as a PNG file's bytes."""
 
-import io
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, ParamSpec
@@ -23,8 +21,8 @@ from qvkeras.inspection.maps import UNKNOWN, Axis, Map
 from qvkeras.inspection.palette import OTHER, Palette
 from qvkeras.inspection.recording import Trace
 from qvkeras.inspection.wording import number
-from qvkeras.reports.figures import COLOURS, DPI, STYLE, WIDTH
 from qvkeras.reports.formats import one_line
+from qvkeras.reports.style import COLOURS, WIDTH, paper_style, saved
 
 BLUE, ORANGE, INK = COLOURS[0], COLOURS[1], "0.2"
 PALE = 0.28  # the opacity of what is extrapolated
@@ -37,11 +35,8 @@ Arguments = ParamSpec("Arguments")
 def _png(draw: Callable[Arguments, Figure]) -> Callable[Arguments, bytes]:
     @wraps(draw)
     def drawn(*arguments: Arguments.args, **options: Arguments.kwargs) -> bytes:
-        file, style = io.BytesIO(), STYLE | {"axes.formatter.limits": (-4, 6)}
-        with matplotlib.rc_context(style), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            draw(*arguments, **options).savefig(file, format="png", dpi=DPI)
-        return file.getvalue()
+        with paper_style(), matplotlib.rc_context({"axes.formatter.limits": (-4, 6)}):
+            return saved(draw(*arguments, **options), "png")
 
     return drawn
 

@@ -1,12 +1,9 @@
 """Writing the page that shows what a policy does."""
 
-import base64
 import logging
-from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 
 from qvkeras.envs.source import EnvFactory
@@ -21,6 +18,7 @@ from qvkeras.inspection.maps import maps_of
 from qvkeras.inspection.opening import loaded, plan
 from qvkeras.inspection.palette import Palette
 from qvkeras.inspection.playing import Played, play_both
+from qvkeras.reports.templates import render
 from qvkeras.spec.registry import PathLike
 
 SIGNATURE = '<meta name="generator" content="qvkeras inspect">'  # such a page may be replaced
@@ -43,9 +41,10 @@ class Inspection(NamedTuple):
             self.evaluation, policy.predict, bounded=self.bounded, may_cut=self.may_cut
         )
         content = _content(self.evaluation, policy, played)
+        page = render("page", "qvkeras.inspection", **content, say=wording, signature=SIGNATURE)
         make_folder(self.path.parent)
         with atomic_write(self.path) as file:
-            file.write(_html(content).encode(errors="replace"))
+            file.write(page.encode(errors="replace"))
         return {
             "page": str(self.path.absolute()),
             "env": self.evaluation.source.id,
@@ -135,12 +134,3 @@ def _content(evaluation: Evaluation, policy: Policy, played: Played) -> dict[str
         "returns": returns,
         "calibration_figure": figures.calibration(returns),
     }
-
-
-def _html(content: dict[str, Any]) -> str:
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
-    template = resources.files("qvkeras.inspection").joinpath("page.html.j2").read_text("utf-8")
-    return environment.from_string(template).render(content, say=wording, signature=SIGNATURE)

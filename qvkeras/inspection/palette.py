@@ -5,7 +5,7 @@ import numpy as np
 from matplotlib.colors import to_hex, to_rgba_array
 
 from qvkeras.envs.spaces import Spaces
-from qvkeras.reports.figures import COLOURS
+from qvkeras.reports.style import COLOURS
 
 SCALE = "turbo"
 OTHER = "#a0a0a0"

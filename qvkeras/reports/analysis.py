@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qvkeras.reports import statistics
+from qvkeras.reports.aggregate import Suite, aggregate_records
 from qvkeras.reports.metrics import METRICS, SCORES, metric_of
 from qvkeras.reports.results import GroupResult, RowResult
 from qvkeras.reports.statistics import Moments
@@ -22,9 +23,10 @@ class Analysis(NamedTuple):
     summary: list[Record]
     pairs: list[Record]
     published: list[Record]
+    aggregate: list[Record]
 
 
-def analyse(groups: Sequence[GroupResult]) -> Analysis:
+def analyse(groups: Sequence[GroupResult], suites: Sequence[Suite] = ()) -> Analysis:
     rows = [(group, row) for group in groups for row in group.rows]
     own = (name for _, row in rows for run in row.runs for name in run.metrics)
     metrics = list(dict.fromkeys([*METRICS, *own]))
@@ -32,11 +34,11 @@ def analyse(groups: Sequence[GroupResult]) -> Analysis:
     summary = [record for group, row in rows for record in _summary(group, row)]
     pairs = [r for group in groups for metric in group.group.metrics for r in _pairs(group, metric)]
     published = [record for group, row in rows for record in _published(group, row)]
-    for metric in {
-        record["metric"] for record in published
-    }:  # one family across all groups: does any row differ from its paper?
+    # One family across all groups: does any row differ from its paper?
+    for metric in {record["metric"] for record in published}:
         _adjust([record for record in published if record["metric"] == metric], "p")
-    return Analysis(runs, summary, pairs, published)
+    aggregate = [record for suite in suites for record in aggregate_records(suite)]
+    return Analysis(runs, summary, pairs, published, aggregate)
 
 
 def _place(group: GroupResult, row: RowResult) -> Record:

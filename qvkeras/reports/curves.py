@@ -19,10 +19,10 @@ class Curve(NamedTuple):
     high: np.ndarray
 
 
-def average(series: Sequence[Series]) -> Curve | None:
+def average(series: Sequence[Series], smooth: int = 1) -> Curve | None:
     """The mean over seeds and its 95% interval, for as far as half of the seeds reach."""
     known = [(x[~np.isnan(y)], y[~np.isnan(y)]) for x, y in series]
-    known = [(x, y) for x, y in known if x.size]
+    known = [(x, _smoothed(y, smooth)) for x, y in known if x.size]
     if not known:
         return None
     start = sorted(x[0] for x, _ in known)[(len(known) - 1) // 2]
@@ -36,6 +36,16 @@ def average(series: Sequence[Series]) -> Curve | None:
     low = np.maximum(mean - half, values.min(axis=0).filled(np.nan))
     high = np.minimum(mean + half, values.max(axis=0).filled(np.nan))
     return Curve(grid, mean, low, high)
+
+
+def _smoothed(y: np.ndarray, window: int) -> np.ndarray:
+    """A centred moving average, over fewer points at either end."""
+    if window == 1:
+        return y
+    first = np.arange(y.size) - window // 2
+    starts, stops = first.clip(0), (first + window).clip(max=y.size)
+    sums = np.concatenate([[0], np.cumsum(y)])
+    return (sums[stops] - sums[starts]) / (stops - starts)
 
 
 def _resample(x: np.ndarray, y: np.ndarray, grid: np.ndarray) -> np.ndarray:

@@ -1,13 +1,10 @@
 """A group's figures, at the width of a paper's page."""
 
-import io
 import math
 import textwrap
-import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,32 +14,10 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 from qvkeras.reports import statistics
 from qvkeras.reports.formats import one_line
 from qvkeras.reports.results import GroupResult, RowResult
+from qvkeras.reports.style import COLOURS, WIDTH, Drawn, add_legend, paper_style
 
-WIDTH, PANEL_HEIGHT, LEGEND_LINE = 7.2, 2.6, 0.17  # inches
+PANEL_HEIGHT, LEGEND_LINE = 2.6, 0.17  # inches
 LEGEND_CHARACTERS = 110
-DPI = 200
-# Okabe and Ito's colours, which the colour-blind tell apart, then three of Tol's.
-COLOURS = (
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"),
-    *("#56B4E9", "#222222", "#882255", "#999933", "#332288"),
-)
-STYLE: Any = {
-    "font.size": 8,
-    "axes.titlesize": 8.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.useoffset": False,
-    "axes.axisbelow": True,
-    "axes.grid": True,
-    "axes.grid.axis": "y",
-    "axes.titley": 1.0,
-    "grid.color": "0.92",
-    "lines.linewidth": 1.1,
-    "legend.frameon": False,
-    "text.parse_math": False,
-    "text.usetex": False,
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-}
 _BANDS = "Lines are means over finished seeds, and bands their 95% intervals, within their range."
 _SEEDS = "final_score"  # the panel that shows each seed, where the others show curves
 
@@ -56,62 +31,58 @@ class Panel(NamedTuple):
 
 class Layout(NamedTuple):
     caption: str
-    panels: Sequence[Panel]
+    panels: Sequence[str]
 
 
-class Drawn(NamedTuple):
-    name: str
-    caption: str
-    png: bytes
-    pdf: bytes
-
-
+PANELS = {
+    "training": Panel("return", "Training", "Return"),
+    "evaluation": Panel("mean_return", "Greedy evaluation", "Return"),
+    "best": Panel("best_return", "Best model so far", "Return"),
+    "loss": Panel("loss", "Loss", "Loss"),
+    "mean_q": Panel("mean_q", "Mean Q", "Mean of max Q"),
+    "test": Panel("test_return", "Test reward", "Return"),
+    "seeds": Panel(_SEEDS, "Final score of each seed", "Mean return"),
+    "predicted_q": Panel("predicted_q", "Predicted Q", "Discounted return", "obtained_return"),
+    "predicted_v": Panel("predicted_v", "Predicted V", "Discounted return", "obtained_return"),
+    "v_minus_max_q": Panel("v_minus_max_q", "V − max Q", "Difference"),
+}
 LAYOUTS = {
-    "learning": Layout(
-        f"Returns during training. {_BANDS}",
-        [
-            Panel("return", "Training", "Return"),
-            Panel("mean_return", "Greedy evaluation", "Return"),
-            Panel("best_return", "Best model so far", "Return"),
-        ],
-    ),
+    "learning": Layout(f"Returns during training. {_BANDS}", ["training", "evaluation", "best"]),
     "updates": Layout(
         f"The acting head's loss, and the batch mean of max Q, in each episode. {_BANDS}",
-        [Panel("loss", "Loss", "Loss"), Panel("mean_q", "Mean Q", "Mean of max Q")],
+        ["loss", "mean_q"],
     ),
     "test": Layout(
         f"The kept models on fresh episodes. Left: {_BANDS.lower()} Right: each dot is a seed, "
         "beside the interquartile mean and its 95% interval.",
-        [
-            Panel("test_return", "Test reward", "Return"),
-            Panel(_SEEDS, "Final score of each seed", "Mean return"),
-        ],
+        ["test", "seeds"],
     ),
     "values": Layout(
         "What the heads predict in greedy episodes, against the discounted return then obtained. "
         f"A solid line above its dashed one is overestimation. {_BANDS}",
-        [
-            Panel("predicted_q", "Predicted Q", "Discounted return", "obtained_return"),
-            Panel("predicted_v", "Predicted V", "Discounted return", "obtained_return"),
-            Panel("v_minus_max_q", "V − max Q", "Difference"),
-        ],
+        ["predicted_q", "predicted_v", "v_minus_max_q"],
     ),
 }
 
 
 def draw_group(result: GroupResult) -> Iterator[Drawn]:
     """Each figure for which the group has data."""
-    rows, crowded = [row for row in result.rows if row.finished], ""
-    if len(rows) > len(COLOURS):
-        rows = result.ranked("final_score")[: len(COLOURS)]
+    rows, crowded = rows_to_draw(result), ""
+    if len(rows) < sum(bool(row.finished) for row in result.rows):
         crowded = f" Only the {len(rows)} rows with the highest final score are drawn."
     for name, layout in LAYOUTS.items():
-        if panels := [panel for panel in layout.panels if _has_news(panel, rows)]:
-            with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Glyph .* missing")
-                figure = _figure(result, rows, panels)
-                files = _saved(figure, "png"), _saved(figure, "pdf", CreationDate=None)
-            yield Drawn(name, layout.caption + crowded, *files)
+        if panels := [PANELS[x] for x in layout.panels if _has_news(PANELS[x], rows)]:
+            with paper_style():
+                figure = Figure()
+                entries = draw_panels(figure, result, rows, panels)
+                _arrange(figure, result.group.title, entries)
+                drawn = Drawn.of(name, layout.caption + crowded, figure)
+            yield drawn
+
+
+def rows_to_draw(result: GroupResult) -> list[RowResult]:
+    rows = [row for row in result.rows if row.finished]
+    return rows if len(rows) <= len(COLOURS) else result.ranked("final_score")[: len(COLOURS)]
 
 
 def _has_news(panel: Panel, rows: Sequence[RowResult]) -> bool:
@@ -123,8 +94,10 @@ def _has_news(panel: Panel, rows: Sequence[RowResult]) -> bool:
     return bool(having)
 
 
-def _figure(result: GroupResult, rows: Sequence[RowResult], panels: Sequence[Panel]) -> Figure:
-    figure = Figure()
+def draw_panels(
+    figure: Figure, result: GroupResult, rows: Sequence[RowResult], panels: Sequence[Panel]
+) -> list[tuple[str, Line2D]]:
+    """Side by side. Returns the entries for a legend."""
     keys: dict[str, Line2D] = {}  # what the legend explains beside the rows
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         axes.set(title=panel.title, ylabel=panel.y_label)
@@ -139,8 +112,7 @@ def _figure(result: GroupResult, rows: Sequence[RowResult], panels: Sequence[Pan
         (_legend_label(row), Line2D([], [], color=colour, linewidth=2))
         for row, colour in zip(rows, COLOURS, strict=False)
     ]
-    _arrange(figure, result.group.title, [*entries, *keys.items()])
-    return figure
+    return [*entries, *keys.items()]
 
 
 def _legend_label(row: RowResult) -> str:
@@ -224,20 +196,6 @@ def _arrange(figure: Figure, title: str, entries: Sequence[tuple[str, Line2D]]) 
     )
     heading = one_line(title if len(title) <= 80 else title[:79] + "…")
     figure.suptitle(heading, y=1 - 0.08 / height, fontsize=9.5, fontweight="bold")
+    rows = math.ceil(len(labels) / columns)
     handles = [handle for _, handle in entries]
-    legend = figure.legend(
-        handles,
-        ["-"] * len(handles),  # Matplotlib hides a label that starts with an underscore
-        loc="lower center",
-        ncols=math.ceil(len(labels) / math.ceil(len(labels) / columns)),
-        handlelength=1.6,
-        columnspacing=1.4,
-    )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
-
-
-def _saved(figure: Figure, kind: str, **metadata: None) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format=kind, dpi=DPI, metadata=metadata)
-    return file.getvalue()
+    add_legend(figure, labels, handles, loc="lower center", ncols=math.ceil(len(labels) / rows))

@@ -59,6 +59,7 @@ class Group(Model):
     x_axis: Unit
     solved_at: float | None
     rows: tuple[Row, ...]
+    score_range: tuple[float, float] | None = None  # the final scores that count as 0 and 1
 
 
 class Manifest(Model):

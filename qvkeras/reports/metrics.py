@@ -142,7 +142,7 @@ def metric_named(name: str) -> str:
 def default_metrics(budget_unit: str, stops_early: bool, evaluated_alike: bool) -> tuple[str, ...]:
     """Totals compare like with like only when every run plays the same number of episodes."""
     if stops_early:
-        return "final_score", "steps"
+        return "steps", "final_score"
     if budget_unit == "episodes":
         return ("final_score", "mu", "mu_prime") if evaluated_alike else ("final_score", "mu")
     return "final_score", "reward"

@@ -44,6 +44,7 @@ class RowResult:
     row: Row
     runs: list[RunResult]
     curves: dict[str, Curve]  # by the log's column, and `test_return`
+    config: RunConfig | None  # of one of its runs
 
     @property
     def finished(self) -> list[RunResult]:
@@ -77,9 +78,10 @@ class GroupResult(NamedTuple):
         return sorted((row for row in self.rows if row.values(metric).size), key=badness)
 
 
-def read_group(source: Source) -> GroupResult:
-    group = source.group
-    rows = [_read_row(row, runs, group) for row, runs in zip(group.rows, source.runs, strict=True)]
+def read_group(source: Source, smooth: int = 1) -> GroupResult:
+    """`smooth` is how many of a run's logged points each point of its curves averages."""
+    group, pairs = source.group, zip(source.group.rows, source.runs, strict=True)
+    rows = [_read_row(row, runs, group, smooth) for row, runs in pairs]
     runs = [run for row in rows for run in row.runs]
     _count_failures(runs, group.solved_at)
     _keep_comparable(runs, "mu", ("steps", "episodes"))
@@ -105,7 +107,7 @@ def _keep_comparable(runs: Sequence[RunResult], total: str, units: Sequence[str]
             run.metrics[total] = np.nan
 
 
-def _read_row(row: Row, folders: dict[int, RunFolder], group: Group) -> RowResult:
+def _read_row(row: Row, folders: dict[int, RunFolder], group: Group, smooth: int) -> RowResult:
     config = next(filter(None, map(config_of, folders.values())), None)
     runs: list[RunResult] = []
     series: list[dict[str, Series]] = []
@@ -123,8 +125,9 @@ def _read_row(row: Row, folders: dict[int, RunFolder], group: Group) -> RowResul
         elif run.error:
             run.error = redacted(run.error.replace(str(folder.path), "RUN"), {})
         runs.append(run)
-    curves = {name: average([one[name] for one in series]) for name in next(iter(series), {})}
-    return RowResult(row, runs, {name: curve for name, curve in curves.items() if curve})
+    names = next(iter(series), {})
+    curves = {name: average([one[name] for one in series], smooth) for name in names}
+    return RowResult(row, runs, {name: curve for name, curve in curves.items() if curve}, config)
 
 
 def _read_run(

@@ -69,6 +69,35 @@ def iqm_bounds(values: np.ndarray) -> tuple[float, float]:
     return min(low, iqm(values) - half), max(high, iqm(values) + half)
 
 
+def stratified_iqm_interval(tasks: Sequence[np.ndarray]) -> tuple[float, float]:
+    """The 95% interval of the IQM of all tasks' scores, with seeds drawn anew within each task.
+
+    After Agarwal et al. (2021), but drawing n − 1 of n seeds: n would understate the spread.
+    """
+    if min(scores.size for scores in tasks) < 2:
+        return math.nan, math.nan
+    random = np.random.default_rng(0)
+    drawn = np.hstack([random.choice(np.sort(x), (RESAMPLES, x.size - 1)) for x in tasks])
+    low, high = np.quantile(stats.trim_mean(drawn, 0.25, axis=1), [LEVEL / 2, 1 - LEVEL / 2])
+    centre = iqm(np.concatenate(tasks))
+    return min(float(low), centre), max(float(high), centre)
+
+
+def compare_stratified(a: Sequence[np.ndarray], b: Sequence[np.ndarray]) -> float:
+    """The two-sided p-value for equal IQMs, from dealing each task's runs out anew to both."""
+    if min(scores.size for scores in (*a, *b)) < 2:
+        return math.nan
+    random, ours, theirs = np.random.default_rng(0), [], []
+    for one, other in zip(a, b, strict=True):
+        dealt = random.permuted(np.tile(np.sort([*one, *other]), (RESAMPLES, 1)), axis=1)
+        ours.append(dealt[:, : one.size])
+        theirs.append(dealt[:, one.size :])
+    first, second = (stats.trim_mean(np.hstack(x), 0.25, axis=1) for x in (ours, theirs))
+    gap = abs(iqm(np.concatenate(a)) - iqm(np.concatenate(b)))
+    as_large = np.count_nonzero(abs(first - second) >= gap * (1 - 1e-9))
+    return (1 + int(as_large)) / (1 + RESAMPLES)
+
+
 def compare(a: np.ndarray, b: np.ndarray) -> float:
     """The two-sided p-value for equal results. An infinite value stands for a failed run."""
     if min(a.size, b.size) < 2:

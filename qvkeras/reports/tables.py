@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from qvkeras.reports.aggregate import Suite
 from qvkeras.reports.analysis import MAX_ROWS_FOR_ALL_PAIRS, Analysis, Record
 from qvkeras.reports.manifest import Group
 from qvkeras.reports.metrics import SCORES, metric_of
@@ -13,7 +14,7 @@ MISSING = "n/a"
 
 
 class Table(NamedTuple):
-    kind: str  # failures, results, iqm, pairs, best or published
+    kind: str  # failures, aggregate, results, iqm, pairs, best, published or settings
     title: str
     note: str
     header: list[str]
@@ -47,6 +48,32 @@ def failure_tables(analysis: Analysis) -> list[Table]:
     )
     header = ["Group", "Row", "Seed", "Cause"]
     return [Table("failures", "Runs without results", note, header, rows, 4)] if rows else []
+
+
+def aggregate_table(suite: Suite, analysis: Analysis) -> Table:
+    rows = [
+        [
+            *(r["row"], str(r["runs"]), _fixed(r["iqm"], 2)),
+            f"[{_fixed(r['iqm_low'], 2)}, {_fixed(r['iqm_high'], 2)}]",
+            *(_fixed(r["mean"], 2), p_value(r["p_holm"])),
+        ]
+        for r in analysis.aggregate
+        if r["suite"] == suite.title
+    ]
+    note = (
+        f"{metric_of(suite.metric).title}, normalized: {scale_of(suite)} A failed run counts as "
+        "the worst. IQM is the mean of the middle half of all runs, with its stratified bootstrap "
+        "interval. Each row is tested against the first by permuting runs within environments, "
+        f"with Holm's correction. * marks a difference at {LEVEL:.0%}."
+    )
+    header = ["Row", "Runs", "IQM", "95% interval", "Mean", "p"]
+    return Table("aggregate", suite.title, note, header, rows)
+
+
+def scale_of(suite: Suite) -> str:
+    if suite.has_ranges:
+        return "0 and 1 are the ends of each environment's score_range."
+    return "in each environment, 0 is the worst run and 1 the best."
 
 
 def published_tables(analysis: Analysis) -> Iterator[Table]:

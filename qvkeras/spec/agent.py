@@ -55,6 +55,12 @@ class Head(Model):
         return TARGETS[self.base or self.target]
 
     @property
+    def has_own_target(self) -> bool:
+        """From a plug-in, whether or not this process has loaded it."""
+        rule = TARGETS.get(self.base or self.target)
+        return rule is None or not rule.is_built_in
+
+    @property
     def rule_key(self) -> tuple[object, ...]:
         """Equal for heads that apply the same rule alike."""
         return self.base or self.target, *sorted(self.parameters.items())

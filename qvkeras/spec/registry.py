@@ -108,8 +108,11 @@ class Registry:
         if any(head.is_mixed for head in spec.heads.values()):
             settings = with_stable_q_weight(settings)
         _check_q_weight(spec, settings)
-        if settings.n_step > 1 and merge_layers(later).keys() & {"n_step", "trace_lambda"}:
-            _check_takes_longer_returns(spec)
+        if settings.n_step > 1 and all(len(spec.chain(name, 2)) == 1 for name in spec.heads):
+            if merge_layers(later).keys() & {"n_step", "trace_lambda"}:
+                raise _takes_no_longer_returns(spec)
+            one_step = {"n_step": 1, "n_step_limit": None, "trace_lambda": None}
+            settings = settings.model_copy(update=one_step)
         if spec.needs_scaled_values:  # its atoms lie in scaled values
             return settings.model_copy(update={"scale_values": True})
         return settings
@@ -206,13 +209,12 @@ def _extend_head(old: Document, change: Document) -> Document:
     return head
 
 
-def _check_takes_longer_returns(spec: AgentSpec) -> None:
-    if all(len(spec.chain(name, 2)) == 1 for name in spec.heads):
-        raise InputError(
-            f"{spec.name} takes one-step returns only, so leave n_step and trace_lambda out. The "
-            "next return is no sample of its target, whose errors can be carried back only for a "
-            "mean that reads itself: try hl_gauss, or a target with `sampled_by`."
-        )
+def _takes_no_longer_returns(spec: AgentSpec) -> InputError:
+    return InputError(
+        f"{spec.name} takes one-step returns only, so leave n_step and trace_lambda out. The "
+        "next return is no sample of its target, whose errors can be carried back only for a "
+        "mean that reads itself: try hl_gauss, or a target with `sampled_by`."
+    )
 
 
 def _check_q_weight(spec: AgentSpec, settings: Settings) -> None:

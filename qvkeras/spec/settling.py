@@ -52,6 +52,8 @@ def with_whole_trace(settings: Settings) -> Settings:
         steps = settings.replay.rollout_steps
     elif settings.trace_lambda < 1:
         steps = math.ceil(math.log(NEGLIGIBLE_WEIGHT, settings.trace_lambda))
+    if settings.replay.remembers:
+        steps = min(steps, settings.replay.capacity // settings.copies)
     return settings.model_copy(update={"n_step": min(steps, MAX_RETURN_STEPS)})
 
 

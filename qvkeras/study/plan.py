@@ -19,6 +19,7 @@ from qvkeras.spec.model import fold, validate
 from qvkeras.spec.registry import PathLike, Reference, Registry
 from qvkeras.study.spec import (
     MAX_ROWS,
+    Env,
     Part,
     StudySpec,
     included_parts,
@@ -43,7 +44,7 @@ class Plan:
 class _Cell(NamedTuple):
     config: RunConfig
     point: dict[str, Any]
-    env_name: str | None
+    env: Env
 
 
 @surveying_once()
@@ -122,17 +123,19 @@ def _check_size(source: str, specs: Sequence[StudySpec]) -> None:
 def _groups(part: Part, registry: Registry, named: bool) -> Iterator[tuple[Group, list[RunConfig]]]:
     spec = part.spec
     cells = list(_cells(part, registry))
-    unnamed = iter(env_titles([cell.config.env for cell in cells if not cell.env_name]))
-    titles = [cell.env_name or next(unnamed) for cell in cells]
+    unnamed = iter(env_titles([cell.config.env for cell in cells if not cell.env.name]))
+    titles = [cell.env.name or next(unnamed) for cell in cells]
     if len(set(titles)) < len(spec.envs):
         raise InputError("envs: an environment appears twice. Keep one, or give each a name.")
     figures = _match_published(spec, cells, titles)
     by_title: dict[str, dict[str, tuple[Row, RunConfig]]] = {}
-    for number, ((config, point, _), env) in enumerate(zip(cells, titles, strict=True)):
+    ranges = {}
+    for number, ((config, point, given), env) in enumerate(zip(cells, titles, strict=True)):
         agent, values = config.agent.name, describe_values(point)
         title = f"{agent} on {env}" if spec.per_agent else env
         label = values if values and spec.per_agent else ", ".join(filter(None, [agent, values]))
-        rows = by_title.setdefault(f"{spec.name}: {title}" if named else title, {})
+        heading = f"{spec.name}: {title}" if named else title
+        rows, ranges[heading] = by_title.setdefault(heading, {}), given.score_range
         if label in rows:
             raise InputError(
                 f"{label} appears twice for {title}. List each agent, environment and grid "
@@ -141,6 +144,7 @@ def _groups(part: Part, registry: Registry, named: bool) -> Iterator[tuple[Group
         rows[label] = row_of(config, label, spec.seed_list, figures.get(number)), config
     for title, rows in by_title.items():
         group = group_of(title, list(rows.values()), spec.metrics, spec.x_axis)
+        group = group.model_copy(update={"score_range": ranges[title]})
         yield group, [config for _, config in rows.values()]
 
 
@@ -173,7 +177,7 @@ def _cells(part: Part, registry: Registry) -> Iterator[_Cell]:
             registry=registry,
             verdicts=verdicts,
         )
-        yield _Cell(config, point, env.name)
+        yield _Cell(config, point, env)
 
 
 def _match_published(

@@ -44,6 +44,20 @@ class Study:
     def __fspath__(self) -> str:
         return str(self.folder)
 
+    @property
+    def runs(self) -> list[dict[str, Any]]:
+        """A record for each run, as in a report's `runs.csv`."""
+        from qvkeras.reports.reading import read
+
+        return read([self.folder]).data["runs"]
+
+    def _repr_html_(self) -> str:
+        from qvkeras.reports.pages import Opening, notebook_view
+        from qvkeras.reports.reading import read
+
+        reading = read([self.folder])
+        return notebook_view(reading, Opening.of(reading))
+
 
 def run_study(
     study: Reference,

@@ -13,7 +13,7 @@ from qvkeras.errors import InputError
 from qvkeras.reports.manifest import Figures, MetricName, Seed, SeedCount
 from qvkeras.runs.config import DEVICES, ENGINES
 from qvkeras.spec.documents import Document, check_depth, read_document
-from qvkeras.spec.model import NUMERIC, Model, Name, Problem, choice, fold, validate
+from qvkeras.spec.model import NUMERIC, Model, Name, Number, Problem, choice, fold, validate
 from qvkeras.spec.registry import Reference, Registry
 from qvkeras.spec.schedule import Unit
 
@@ -47,6 +47,15 @@ class Env(Model):
     test_env: str | None = Field(None, description="Where the final score is taken.")
     test_env_args: dict[str, Any] = Field({}, description="The arguments that differ there.")
     name: Name | None = Field(None, description="What reports call it, in place of id and args.")
+    score_range: tuple[Number, Number] | None = Field(
+        None, description="The final scores that count as 0 and 1 beside other environments'."
+    )
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.score_range and self.score_range[0] >= self.score_range[1]:
+            raise Problem(("score_range",), "must be a low score, and then a higher one.")
+        return self
 
 
 EnvOrId = Annotated[

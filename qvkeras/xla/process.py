@@ -17,7 +17,7 @@ from qvkeras.cpu import instruction_sets, is_x86
 from qvkeras.xla.program_cache import cache_folder
 
 # Keras tries these for its audio and plotting helpers, which takes a third of the whole import.
-_UNUSED_BY_TRAINING = ("scipy", "matplotlib", "pandas")
+_UNUSED_BY_TRAINING = ("scipy", "matplotlib")
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 
 

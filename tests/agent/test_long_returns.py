@@ -27,6 +27,14 @@ def test_a_cut_return_stops_before_the_first_later_action_that_strayed():
     assert_returns(agent, "q", [3, 3, 3, 4, 7, 7, 7], [outputs(agent, "q-", STATES).max(1)] * 7)
 
 
+def test_a_limit_on_the_steps_ends_returns_as_its_schedule_has_it_now():
+    for end, length in ((3, 3), (1.5, 2), (1, 1)):
+        limit = {"n_step_limit": {"start": 3, "end": end, "over": 5}, "n_step_cut": False}
+        agent = agent_with(plan("dqn", "MountainCar-v0", SETTINGS | limit), STEPS)
+        stops = [min(start + length, 7) for start in range(7)]
+        assert_returns(agent, "q", stops, [outputs(agent, "q-", STATES).max(1)] * 7)
+
+
 def test_the_cut_spares_a_rule_that_values_the_actions_taken():
     agent = make_agent("dqv")
     for head in "qv":

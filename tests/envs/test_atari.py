@@ -78,7 +78,7 @@ def test_a_million_transitions_take_about_seven_gigabytes():
 
 
 def test_the_estimate_is_what_is_allocated():
-    config = plan_run("dqv", "ALE/Pong-v5", settings={"replay.capacity": 2000})
+    config = plan_run("dqv", "ALE/Pong-v5", settings={"replay.capacity": 2000, "num_envs": 1})
     rings = Store(config.spaces, config.settings).rings(0).values()
     allocated = sum(variable.numpy().nbytes for variable, _ in rings)
     assert allocated == bytes_needed(config.spaces, config.settings) < 2000 * 7500

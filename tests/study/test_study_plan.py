@@ -168,7 +168,7 @@ def test_stop_at_gives_the_runs_that_a_file_with_it_would(cli):
 
 def test_a_study_that_stops_early_shows_how_soon():
     [group] = plan_study(tiny_study(stop_at=100)).manifest.groups
-    assert group.metrics == ("final_score", "steps")
+    assert group.metrics == ("steps", "final_score")
 
 
 def test_a_simple_study_needs_no_file(cli):

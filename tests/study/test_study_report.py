@@ -157,12 +157,12 @@ def test_names_stay_text_everywhere_and_tensorflow_stays_unloaded():
     assert r"| \<b\>=1+1 \& 50%\_\[red\] |" in markdown
     labels = {row["row"] for row in csv.DictReader(table.splitlines())}
     assert labels == {HOSTILE, r"'=_$\nonsense{$|"}
-    assert page.count('src="data:image/png') == page.count("src=") == 4
+    assert page.count('src="data:image/png') == page.count("src=") == 5
     assert {path.name for path in (study.report / "figures").iterdir()} == {
         f"CartPole-v1-{figure}.{kind}"
         for figure in ("learning", "updates", "test", "values")
         for kind in ("png", "pdf")
-    }
+    } | {"finding.png", "finding.pdf"}
 
 
 def test_negative_numbers_stay_numbers_in_csv():
