@@ -81,7 +81,7 @@ def convolve_patches(
 
     def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, ...]:
         flat = tf.reshape(dy, (-1, filters))
-        d_kernel = tf.transpose(_transposed_by_product(flat) @ rows)
+        d_kernel = _transposed_by_product(_transposed_by_product(flat) @ rows)
         return (
             _to_image(dy, kernel, x, strides),
             tf.reshape(d_kernel, kernel.shape),
