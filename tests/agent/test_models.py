@@ -15,8 +15,8 @@ def kernels(model):
     return [tuple(w.shape) for w in model.weights if w.name == "kernel"]
 
 
-def test_large_images_get_the_nature_cnn():
-    heads = blueprint_of(plan("dqv", "ALE/Pong-v5", {"network.hidden": []})).build(0).heads
+def test_atari_gets_the_nature_cnn():
+    heads = blueprint_of(plan("dqv", "ALE/Pong-v5", preset="atari")).build(0).heads
     nature = [(8, 8, 4, 32), (4, 4, 32, 64), (3, 3, 64, 64), (3136, 512)]
     assert kernels(heads["q"]) == [*nature, (512, 6)]
     assert kernels(heads["v"]) == [*nature, (512, 1)]
