@@ -82,6 +82,8 @@ def show(
         label = f"{name} ({', '.join(traits)})" if traits else name
         for key, value in (head.rule.parameters | head.parameters).items():
             equation += f", {key} {value:g}"
+        if head.is_mixed and isinstance(resolved.q_weight, float):
+            equation += f", w {resolved.q_weight:g}"
         if head.penalty:
             equation += f", penalty {head.penalty:g}"
         if head.learning_rate_factor != 1:
@@ -90,7 +92,7 @@ def show(
     if returns := return_equations(spec, resolved):
         lines += ["", f"The return under the preset {preset}:", ""]
         lines += [f"  {equation}" for equation in returns]
-        ends = f"c is 0 after {resolved.n_step} rewards, and where an episode ends."
+        ends = f"It is left out after {resolved.n_step} rewards, and where an episode ends."
         if resolved.n_step_limit:
             ends += f" n_step_limit lowers that to {extremes(resolved.n_step_limit)[0]:g}."
         lines += ["", f"G' is the next step's return. {ends}"]

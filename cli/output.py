@@ -67,15 +67,18 @@ def print_fields(fields: Mapping[str, object]) -> None:
 
 
 def describe_mean(mean: float, standard_error: float | None) -> str:
-    return f"{mean:.5g}" + (
-        "" if standard_error is None else f" ± {float(f'{standard_error:.3g}'):g}"
-    )
+    error = "" if standard_error is None else f" ± {_number(float(f'{standard_error:.3g}'))}"
+    return _number(mean) + error
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
 
 
 def describe_score(score: Mapping[str, Any]) -> str:
     count = len(score["returns"])
     if count == 1:
-        text = f"{score['mean_return']:.5g} in 1 episode"
+        text = f"{_number(score['mean_return'])} in 1 episode"
     else:
         error = score["std_return"] / math.sqrt(count - 1)  # older scores hold only this
         text = (

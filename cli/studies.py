@@ -118,6 +118,7 @@ def report(folders: tuple[Path, ...], as_json: bool, **choices: Any) -> None:
 @click.option("--metric", help="What the finding panel ranks by.")
 @click.option("--smooth", default=1, help="Average each run over this many logged points.")
 @click.option("--size", metavar="WxH", help="In inches. Default: 3.4x2.6, one column of a paper.")
+@click.option("--legend", default="below", metavar="below|inside|none", help="Where it goes.")
 @click.option("--title", help="Default: the group's. An empty one leaves it out.")
 @click.option("--x-label")
 @click.option("--y-label")

@@ -61,7 +61,9 @@ def readers_folder(tmp_path, monkeypatch):
     """Tiny presets, and the files that the manual asks its reader to save."""
     built_in = shutil.copytree(registry.BUILT_IN, tmp_path / "built_in")
     monkeypatch.setattr(registry, "BUILT_IN", built_in)
-    for path in (built_in / "presets" / name for name in ("default.json", "atari.json", "minatar.json")):
+    for path in (
+        built_in / "presets" / name for name in ("default.json", "atari.json", "minatar.json")
+    ):
         path.write_text(json.dumps(json.loads(path.read_text()) | TINY))
     Path("my_module.py").write_text(MY_MODULE)
     Path("my_study.json").write_text(shrunk(blocks("docs/studies.md", "json")[0]))

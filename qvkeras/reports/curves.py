@@ -8,6 +8,7 @@ import numpy as np
 from qvkeras.reports.statistics import half_interval
 
 MAX_POINTS = 160
+RAGGED_SHARE = 0.1  # of a curve, which either end may lose so that all seeds cover it
 
 Series = tuple[np.ndarray, np.ndarray]  # x, rising, and y
 
@@ -27,6 +28,11 @@ def average(series: Sequence[Series], smooth: int = 1) -> Curve | None:
         return None
     start = sorted(x[0] for x, _ in known)[(len(known) - 1) // 2]
     stop = sorted(x[-1] for x, _ in known)[len(known) // 2]
+    # Where seeds differ only by their last or first episode, one that drops out would be a jump.
+    latest_start, earliest_stop = max(x[0] for x, _ in known), min(x[-1] for x, _ in known)
+    slack = RAGGED_SHARE * (stop - start)
+    start = latest_start if latest_start - start <= slack else start
+    stop = earliest_stop if stop - earliest_stop <= slack else stop
     points = min(MAX_POINTS, max(x.size for x, _ in known))
     grid = np.unique(np.linspace(start, stop, points))
     values = np.ma.masked_invalid([_resample(x, y, grid) for x, y in known])

@@ -21,6 +21,8 @@ LEGEND_CHARACTERS = 110
 _BANDS = "Lines are means over finished seeds, and bands their 95% intervals, within their range."
 _SEEDS = "final_score"  # the panel that shows each seed, where the others show curves
 
+Coloured = Sequence[tuple[RowResult, str]]
+
 
 class Panel(NamedTuple):
     column: str
@@ -74,7 +76,7 @@ def draw_group(result: GroupResult) -> Iterator[Drawn]:
         if panels := [PANELS[x] for x in layout.panels if _has_news(PANELS[x], rows)]:
             with paper_style():
                 figure = Figure()
-                entries = draw_panels(figure, result, rows, panels)
+                entries = draw_panels(figure, result, [*zip(rows, COLOURS, strict=False)], panels)
                 _arrange(figure, result.group.title, entries)
                 drawn = Drawn.of(name, layout.caption + crowded, figure)
             yield drawn
@@ -95,7 +97,7 @@ def _has_news(panel: Panel, rows: Sequence[RowResult]) -> bool:
 
 
 def draw_panels(
-    figure: Figure, result: GroupResult, rows: Sequence[RowResult], panels: Sequence[Panel]
+    figure: Figure, result: GroupResult, rows: Coloured, panels: Sequence[Panel]
 ) -> list[tuple[str, Line2D]]:
     """Side by side. Returns the entries for a legend."""
     keys: dict[str, Line2D] = {}  # what the legend explains beside the rows
@@ -109,8 +111,7 @@ def draw_panels(
         if "return" in panel.column or panel.column == _SEEDS:
             _draw_threshold(axes, result.group.solved_at, keys)
     entries = [
-        (_legend_label(row), Line2D([], [], color=colour, linewidth=2))
-        for row, colour in zip(rows, COLOURS, strict=False)
+        (_legend_label(row), Line2D([], [], color=colour, linewidth=2)) for row, colour in rows
     ]
     return [*entries, *keys.items()]
 
@@ -122,10 +123,10 @@ def _legend_label(row: RowResult) -> str:
 
 
 def _draw_curves(
-    axes: Axes, panel: Panel, rows: Sequence[RowResult], unit: str, keys: dict[str, Line2D]
+    axes: Axes, panel: Panel, rows: Coloured, unit: str, keys: dict[str, Line2D]
 ) -> None:
     means = []
-    for row, colour in zip(rows, COLOURS, strict=False):
+    for row, colour in rows:
         if curve := row.curves.get(panel.column):
             axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.16, lw=0)
             axes.plot(curve.x, curve.mean, color=colour, marker="o" if curve.x.size == 1 else "")
@@ -154,8 +155,8 @@ def _fit_scale(axes: Axes, means: Sequence[np.ndarray]) -> None:
         axes.set_ylabel(f"{axes.get_ylabel()} (log scale)")
 
 
-def _draw_seeds(axes: Axes, rows: Sequence[RowResult], keys: dict[str, Line2D]) -> None:
-    for place, (row, colour) in enumerate(zip(rows, COLOURS, strict=False)):
+def _draw_seeds(axes: Axes, rows: Coloured, keys: dict[str, Line2D]) -> None:
+    for place, (row, colour) in enumerate(rows):
         scores = row.values(_SEEDS)
         spread = place - 0.12 + np.linspace(-0.15, 0.15, scores.size + 2)[1:-1]
         axes.plot(spread, scores, "o", color=colour, ms=3, alpha=0.6, mew=0)
@@ -164,7 +165,7 @@ def _draw_seeds(axes: Axes, rows: Sequence[RowResult], keys: dict[str, Line2D]) 
         if row.row.published and _SEEDS in row.row.published.mean:
             published = row.row.published.mean[_SEEDS]
             [keys["Published"]] = axes.plot(place + 0.32, published, "kx", ms=4.5)
-    labels = [row.row.label for row in rows]
+    labels = [row.row.label for row, _ in rows]
     fits = len(rows) * (max(map(len, labels)) + 1) <= 52  # otherwise the legend names them
     axes.set_xticks(range(len(rows)) if fits else [], labels if fits else [])
     axes.set_xlim(-0.6, len(rows) - 0.4)

@@ -61,7 +61,7 @@ METRICS = {
     "final_score": Metric(
         "Final score",
         "the kept model's test score, which is its mean return over fresh greedy episodes of the "
-        "test environment, and chose nothing",
+        "test environment",
         lambda logs: logs.summary["best"]["mean_return"],
     ),
     "validation_score": Metric(

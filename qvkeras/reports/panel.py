@@ -14,15 +14,17 @@ from qvkeras.reports.findings import Finding
 from qvkeras.reports.formats import one_line
 from qvkeras.reports.ranking import MOST_ROWS, draw_ranking, height_for
 from qvkeras.reports.reading import Reading, read
-from qvkeras.reports.results import GroupResult
+from qvkeras.reports.results import GroupResult, RowResult
 from qvkeras.reports.study_folder import write_file
 from qvkeras.reports.style import COLOURS, FORMATS, add_legend, paper_style, saved
 from qvkeras.spec.model import fold
 from qvkeras.spec.registry import PathLike
 
 FINDING = "finding"
+LEGENDS = ("below", "inside", "none")
 COLUMN = (3.4, 2.6)  # inches, of one of a paper's two columns
 LEAST_INCHES, MOST_INCHES = 1, 40
+CHARACTERS_AN_INCH = 15
 MOST_SMOOTHING = 1_000_000
 
 Rows = Mapping[str, str] | Sequence[str]
@@ -44,6 +46,7 @@ def figure(
     metric: str | None = None,
     smooth: int = 1,
     size: Sequence[float] | None = None,
+    legend: str = "below",
     title: str | None = None,
     x_label: str | None = None,
     y_label: str | None = None,
@@ -54,6 +57,7 @@ def figure(
     `rows` lists the rows to draw, in order. As a dict, it also gives each its label.
     """
     name = _match(panel, [FINDING, *PANELS], "panel")
+    legend = _match(legend, LEGENDS, "place for a legend")
     kind = _check_request(smooth, size, out)
     reading = read(folders, [metric] if metric else [], smooth)
     with paper_style():
@@ -61,7 +65,7 @@ def figure(
         if name == FINDING:
             _draw_finding(drawn, _finding_of(reading, group), rows, fit_height=size is None)
         else:
-            _draw_panel(drawn, _group_of(reading, group), rows, name)
+            _draw_panel(drawn, _group_of(reading, group), rows, name, legend)
         texts = {"title": title, "xlabel": x_label, "ylabel": y_label}
         drawn.axes[0].set(**{key: text for key, text in texts.items() if text is not None})
         if out:
@@ -95,7 +99,7 @@ def _finding_of(reading: Reading, title: str | None) -> Finding:
 def _group_of(reading: Reading, title: str | None) -> GroupResult:
     groups = {result.group.title: result for result in reading.groups}
     if title is None and len(groups) > 1:
-        raise InputError(f"Name the group to draw, one of: {'; '.join(groups)}.")
+        raise InputError(f"Choose with --group, from: {'; '.join(groups)}.")
     return groups[_match(title, groups, "group") if title else next(iter(groups))]
 
 
@@ -108,23 +112,31 @@ def _draw_finding(drawn: Figure, finding: Finding, rows: Rows, fit_height: bool)
     draw_ranking(drawn, finding, shown)
 
 
-def _draw_panel(drawn: Figure, result: GroupResult, rows: Rows, name: str) -> None:
+def _draw_panel(drawn: Figure, result: GroupResult, rows: Rows, name: str, legend: str) -> None:
     finished = {row.row.label: row for row in result.rows if row.finished}
     labels = _labels(rows or [x.row.label for x in rows_to_draw(result)], finished, len(COLOURS))
-    shown = [
-        replace(finished[row], row=finished[row].row.model_copy(update={"label": label}))
-        for row, label in labels.items()
-    ]
-    panel = PANELS[name]
-    if not any(name == "seeds" or panel.column in row.curves for row in shown):
-        raise InputError(f"These runs logged nothing for the panel {name}. Choose another.")
-    entries = draw_panels(
-        drawn, result, shown, [panel._replace(title=one_line(result.group.title))]
+    # A row keeps its colour in every figure, whatever their order.
+    colours = dict(
+        zip(finished if len(finished) <= len(COLOURS) else labels, COLOURS, strict=False)
     )
+    shown = [(_labelled(finished[row], label), colours[row]) for row, label in labels.items()]
+    panel = PANELS[name]._replace(title=one_line(result.group.title))
+    if not any(name == "seeds" or panel.column in row.curves for row, _ in shown):
+        raise InputError(f"These runs logged nothing for the panel {name}. Choose another.")
+    entries = draw_panels(drawn, result, shown, [panel])
     names, handles = [one_line(label) for label, _ in entries], [line for _, line in entries]
-    columns = max(1, int(15 * drawn.get_figwidth()) // (max(map(len, names)) + 6))
-    columns = math.ceil(len(names) / math.ceil(len(names) / columns))
-    add_legend(drawn, names, handles, loc="outside lower center", ncols=columns)
+    if legend == "inside":
+        add_legend(drawn.axes[0], names, handles, loc="best")
+    elif legend == "below":
+        columns = max(
+            1, int(CHARACTERS_AN_INCH * drawn.get_figwidth()) // (max(map(len, names)) + 6)
+        )
+        columns = math.ceil(len(names) / math.ceil(len(names) / columns))
+        add_legend(drawn, names, handles, loc="outside lower center", ncols=columns)
+
+
+def _labelled(result: RowResult, label: str) -> RowResult:
+    return replace(result, row=result.row.model_copy(update={"label": label}))
 
 
 def _labels(rows: Rows, known: Iterable[str], most: int) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 WIDTH = 7.2  # inches, of a paper's page
@@ -58,10 +59,10 @@ def paper_style() -> Iterator[None]:
 
 
 def add_legend(
-    figure: Figure, labels: Sequence[str], handles: Sequence[Artist], **placing: Any
+    owner: Figure | Axes, labels: Sequence[str], handles: Sequence[Artist], **placing: Any
 ) -> None:
     blanks = ["-"] * len(handles)  # Matplotlib hides a label that starts with an underscore
-    legend = figure.legend(handles, blanks, handlelength=1.6, columnspacing=1.4, **placing)
+    legend = owner.legend(handles, blanks, handlelength=1.6, columnspacing=1.4, **placing)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)
 

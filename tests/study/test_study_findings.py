@@ -10,6 +10,7 @@ from study_fixtures import made_up_files, made_up_study, results_of, tiny_study
 import qvkeras
 from qvkeras.reports import statistics
 from qvkeras.reports.curves import average
+from qvkeras.reports.style import COLOURS
 from qvkeras.study.plan import plan_study
 from qvkeras.study.worker import crash_files
 
@@ -126,6 +127,11 @@ def test_smoothing_is_a_centred_moving_average():
     assert curve.mean.tolist() == [1.5, 4, 4, 4.5]
 
 
+def test_a_seed_whose_last_episode_ends_a_little_sooner_makes_no_jump():
+    series = [(np.linspace(1, end, 50), np.full(50, y)) for end, y in ((97, 0), (99, 6), (100, 6))]
+    assert set(average(series).mean) == {4}
+
+
 def test_a_panel_takes_the_users_labels_order_and_size(cli):
     study = study_of({"dqn": [1, 2], "dqv": [3, 4]}, grid={"gamma": [0.9]})
     rows = {"DQV, gamma=0.9": "_Ours $", "dqn, gamma=0.9": "DQN"}
@@ -134,6 +140,8 @@ def test_a_panel_takes_the_users_labels_order_and_size(cli):
     assert [text.get_text() for text in legend.get_texts()] == ["_Ours $", "DQN"]
     assert [line.get_ydata()[0] for line in axes.lines] == [3.5, 1.5]
     assert (axes.get_title(), axes.get_ylabel(), *drawn.get_size_inches()) == ("", "Score", 5, 2)
+    assert [line.get_color() for line in axes.lines] == [COLOURS[1], COLOURS[0]]
+    assert qvkeras.figure(study, legend="inside").axes[0].get_legend()
     assert Path("a.pdf").read_bytes().startswith(b"%PDF")
 
     ranking = qvkeras.figure(study, panel="Finding", rows=["dqn, gamma=0.9=γ=0.9"])
@@ -147,7 +155,7 @@ def test_a_panel_takes_the_users_labels_order_and_size(cli):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ([], "Name the group to draw, one of: CartPole-v1; MountainCar-v0"),
+        ([], "Choose with --group, from: CartPole-v1; MountainCar-v0"),
         (["--panel", "trainig"], "Did you mean 'training'"),
         (["--group", CART, "--row", "dqm=DQN"], "There is no row 'dqm'"),
         (["--group", CART, "--panel", "predicted_v"], "logged nothing"),
