@@ -11,6 +11,7 @@ from qvkeras.everyday import TASKS
 from qvkeras.everyday.grading import Grade, grade
 from qvkeras.reports.sources import find_sources
 from qvkeras.runs.folder import RunFolder
+from qvkeras.xla.process import start_tensorflow
 
 
 @click.command()
@@ -21,6 +22,7 @@ def main(folders: Sequence[Path]) -> None:
         runs = [run.path for folder in folders for run in _runs_in(folder)]
         if not runs:
             raise InputError("These folders hold no finished run on an everyday task.")
+        start_tensorflow(one_thread=True)
         for group, runs_of_rows in find_sources(runs).groups:
             grades = [[grade(run.path) for run in seeds.values()] for seeds in runs_of_rows]
             first = grades[0][0]
