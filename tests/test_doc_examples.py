@@ -20,7 +20,7 @@ TINY = {
 }
 SMALLER = {"steps": 400, "seeds": 2, "trials": 1}
 # These pages' studies take from minutes to an hour, so they are only planned.
-RESULTS_PAGES = ("benchmarks.md", "defaults.md", "q-weight.md", "replication.md")
+RESULTS_PAGES = ("benchmarks.md", "defaults.md", "pixels.md", "q-weight.md", "replication.md")
 OWN_TESTS = ("plugins.md", "simulator.md")
 CART_POLE_RUN = "qvkeras run --agent dqn --env CartPole-v1"
 ASSUMED = {
