@@ -66,6 +66,7 @@ def readers_folder(tmp_path, monkeypatch):
     ):
         path.write_text(json.dumps(json.loads(path.read_text()) | TINY))
     Path("my_module.py").write_text(MY_MODULE)
+    Path("blend.json").write_text(blocks("docs/tutorial.md", "json")[0])
     Path("my_study.json").write_text(shrunk(blocks("docs/studies.md", "json")[0]))
 
 
