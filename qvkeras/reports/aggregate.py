@@ -77,11 +77,11 @@ def _normalized(group: GroupResult, metric: str, by_range: bool) -> dict[str, np
     low, high = every.min(), every.max()
     if by_range and group.group.score_range:
         low, high = group.group.score_range
+    worst = min(0.0, (every.min() - low) / (high - low or 1))
 
     def scaled(row: RowResult) -> np.ndarray:
         values = sign * row.values(metric)
         scores = (values - low) / (high - low) if high > low else np.ones_like(values)
-        worst = min(0.0, (every.min() - low) / (high - low or 1))
         return np.append(scores, [worst] * row.failures_outside(metric))
 
     return {row.row.label: scores for row in group.rows if (scores := scaled(row)).size}

@@ -1,22 +1,15 @@
-"""A report as HTML: the whole page, and the opening that a notebook shows."""
+"""A report's opening, and the view of it that a notebook shows."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from qvkeras.reports.findings import Finding
 from qvkeras.reports.ranking import draw_finding
 from qvkeras.reports.reading import Reading
 from qvkeras.reports.style import Drawn
-from qvkeras.reports.tables import Table, aggregate_table, failure_tables, group_tables
+from qvkeras.reports.tables import aggregate_table, failure_tables, group_tables
 from qvkeras.reports.templates import render
 
 MOST_TABLES_IN_A_NOTEBOOK = 6
-
-
-class Section(NamedTuple):
-    title: str
-    tables: list[Table]
-    figures: Sequence[Drawn] = ()
 
 
 class Opening(NamedTuple):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from qvkeras.errors import InputError
 from qvkeras.files import make_folder, slug
@@ -12,10 +13,11 @@ from qvkeras.reports.analysis import Analysis, Record
 from qvkeras.reports.figures import draw_group
 from qvkeras.reports.latex import as_latex
 from qvkeras.reports.method import repeating_study, settings_tables, what_repeating_needs
-from qvkeras.reports.pages import Opening, Section, notebook_view
+from qvkeras.reports.pages import Opening, notebook_view
 from qvkeras.reports.reading import Reading, read
 from qvkeras.reports.sources import place_of
 from qvkeras.reports.study_folder import StudyFolder, write_file
+from qvkeras.reports.style import Drawn
 from qvkeras.reports.tables import (
     Table,
     aggregate_table,
@@ -31,6 +33,12 @@ from qvkeras.spec.registry import PathLike
 DEFAULT_FOLDER = Path("report")
 INDEX = "files.json"  # what a report wrote, and so what the next one may replace
 PAGE = "report.html"
+
+
+class Section(NamedTuple):
+    title: str
+    tables: list[Table]
+    figures: Sequence[Drawn] = ()
 
 
 @dataclass(frozen=True)

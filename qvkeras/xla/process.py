@@ -19,6 +19,7 @@ from qvkeras.xla.program_cache import cache_folder
 # Keras tries these for its audio and plotting helpers, which takes a third of the whole import.
 _UNUSED_BY_TRAINING = ("scipy", "matplotlib")
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+_CACHE_FLAG = "tf_xla_persistent_cache_directory"
 
 
 def choose_kernels() -> None:
@@ -67,8 +68,10 @@ def prepare_import() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     choose_kernels()
+    if _CACHE_FLAG in os.environ.get("TF_XLA_FLAGS", ""):  # already chosen
+        return
     if folder := cache_folder():
-        _add_flag("TF_XLA_FLAGS", "tf_xla_persistent_cache_directory", f'"{folder}"')
+        _add_flag("TF_XLA_FLAGS", _CACHE_FLAG, f'"{folder}"')
         _add_flag("TF_XLA_FLAGS", "tf_xla_persistent_cache_device_types", "CPU")
 
 
